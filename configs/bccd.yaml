@@ -1,0 +1,12 @@
+# A small study from scratch at low resolution, on blood cells. Give the dataset with --data.
+grid:
+  size: [n, s]
+  ratio: [4, 8, 16, 32]
+  seed: [0, 1, 2]
+train:
+  epochs: 30
+  imgsz: 192
+  batch: 16
+  nbs: 16
+  optimizer: AdamW
+  lr0: 0.002

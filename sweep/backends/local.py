@@ -1,0 +1,84 @@
+"""Workers on this machine: a process for each share, on whichever device is free."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from multiprocessing.connection import wait
+
+from sweep import machine
+from sweep.backends.processes import Child
+from sweep.backends.stopping import StopFlag
+from sweep.errors import StorageError, SweepError
+from sweep.image_cache import ImageCache
+from sweep.job import Job, Share
+from sweep.spec import Run
+from sweep.store import SweepStore
+
+MAX_RESTARTS = 2
+MAX_LOADERS = 16
+TICK_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    share: Share
+    restarts: int = 0
+
+
+def check(job: Job, runs: Sequence[Run], device: str | None) -> list[str]:
+    """Refuse what cannot train. Returns a device for each worker."""
+    return Child("preflight:check", job, [run.spec for run in runs], device).result()
+
+
+def loader_count(job: Job, devices: Sequence[str]) -> int:
+    """GPUs share the cores. On a CPU each worker makes its own batches, since every core has a worker."""
+    if job.loading.workers is not None:
+        return job.loading.workers
+    return 0 if devices[0] == "cpu" else min(max(machine.cores() // len(devices) - 1, 1), MAX_LOADERS)
+
+
+def execute(
+    job: Job, shares: Sequence[Share], devices: Sequence[str], stop: StopFlag, tick: Callable[[], None]
+) -> None:
+    store = SweepStore(job.out)
+    sizes = [share[0].spec.train.imgsz for share in shares]
+    cache = ImageCache(job.dataset, sizes, enabled=bool(job.loading.cache))
+    loaders = loader_count(job, devices[: len(shares)])
+    queue, free = deque(map(_Attempt, shares)), deque(devices)
+    busy: dict[Child, tuple[_Attempt, str]] = {}
+    try:
+        while busy or (queue and not stop()):
+            while queue and free and not stop():
+                attempt, device = queue.popleft(), free.popleft()
+                busy[Child("trainer:train_share", job, attempt.share, device, loaders, cache, stop)] = attempt, device
+            ready = wait([end for child in busy for end in (child.reply, child.process.sentinel)], TICK_SECONDS)
+            for child in [child for child in busy if child.reply in ready or child.process.sentinel in ready]:
+                attempt, device = busy.pop(child)
+                free.append(device)
+                try:
+                    child.result()
+                except StorageError:
+                    raise
+                except SweepError as error:
+                    if not stop():
+                        queue.extendleft(reversed(_after_death(attempt, error, store)))
+            if store.stop_requested:
+                stop.set()
+            tick()
+    finally:
+        for child in busy:
+            child.kill()
+
+
+def _after_death(attempt: _Attempt, error: SweepError, store: SweepStore) -> list[_Attempt]:
+    """Try the share again, and at last each run alone, so that only the run that kills its worker fails."""
+    left = [folder for folder in store.folders(attempt.share) if not folder.is_done and not folder.failure()]
+    for folder in left:
+        folder.log("\n".join([str(error), *getattr(error, "__notes__", [])]))
+    if left and attempt.restarts < MAX_RESTARTS:
+        return [_Attempt(tuple(folder.run for folder in left), attempt.restarts + 1)]
+    if len(attempt.share) > 1:
+        return [_Attempt((folder.run,), attempt.restarts) for folder in left]
+    for folder in left:
+        folder.write_failure(f"{error}, and again after each restart")
+    return []

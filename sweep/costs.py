@@ -1,0 +1,34 @@
+"""What a run costs, roughly, known without torch: enough to balance devices and to plan the disk."""
+
+from sweep.records import Audit
+from sweep.spec import SIZES, RunSpec
+
+# Millions of parameters, and GFLOPs at 640 px, of the stock models at 80 classes, for sizes n to x.
+_STOCK = {
+    "yolo11": ((2.6, 6.5), (9.5, 21.5), (20.1, 68.0), (25.4, 86.9), (57.0, 194.9)),
+    "yolov8": ((3.2, 8.7), (11.2, 28.6), (25.9, 78.9), (43.7, 165.2), (68.2, 257.8)),
+    "yolo26": ((2.6, 5.4), (10.0, 20.7), (21.9, 68.2), (26.3, 86.4), (59.0, 193.9)),
+}
+# Copies of the weights in a checkpoint: the model, its EMA, the best EMA, two optimizer moments, the gradients.
+STATE_COPIES = 6
+# Making a batch takes about as long as training a model of this many GFLOPs on it (measured on a CPU).
+STREAM_GFLOPS = 0.5
+
+
+def stock_size(spec: RunSpec) -> tuple[float, float]:
+    """Millions of parameters, and GFLOPs at the run's image size."""
+    params, gflops = _STOCK[spec.family][SIZES.index(spec.size)]
+    return params, gflops * (spec.train.imgsz / 640) ** 2
+
+
+def weight_bytes(spec: RunSpec) -> int:
+    return round(stock_size(spec)[0] * 4e6)
+
+
+def training_pflop(spec: RunSpec, data: Audit) -> float:
+    """A backward pass costs two forward passes."""
+    return stock_size(spec)[1] * spec.train.epochs * (3 * data.splits["train"].images + data.splits["val"].images) / 1e6
+
+
+def stream_pflop(spec: RunSpec, data: Audit) -> float:
+    return STREAM_GFLOPS * (spec.train.imgsz / 640) ** 2 * spec.train.epochs * 3 * data.splits["train"].images / 1e6

@@ -1,0 +1,41 @@
+"""The one way that an image file becomes pixels, so that the audit sees what training will see."""
+
+import hashlib
+import os
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sweep.errors import InputError
+from sweep.files import read_bytes
+
+MAX_IMAGE_MB = 1024
+MAX_MEGAPIXELS = 250
+
+# OpenCV reads these as it loads, and then refuses a larger image from its header alone.
+os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(MAX_MEGAPIXELS * 10**6))
+os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
+
+import cv2  # noqa: E402
+
+
+def read_image(file: str) -> tuple[NDArray[np.uint8], bytes]:
+    """8-bit BGR pixels, turned upright by EXIF, and the SHA-256 of the file."""
+    content = read_bytes(file, MAX_IMAGE_MB)
+    try:
+        pixels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR) if content else None
+    except cv2.error:
+        raise InputError(f"{file}: larger than the limit of {MAX_MEGAPIXELS} megapixels") from None
+    if pixels is None:
+        raise InputError(f"{file}: not a readable image (empty, cut short, or of an unsupported kind)")
+    return np.asarray(pixels, np.uint8), hashlib.sha256(content).digest()
+
+
+def resize(pixels: NDArray[np.uint8], width: int, height: int) -> NDArray[np.uint8]:
+    if pixels.shape[:2] == (height, width):
+        return pixels
+    return np.asarray(cv2.resize(pixels, (width, height), interpolation=cv2.INTER_LINEAR), np.uint8)
+
+
+def encode(pixels: NDArray[np.uint8], suffix: str) -> bytes:
+    return cv2.imencode(suffix, pixels)[1].tobytes()

@@ -1,0 +1,23 @@
+"""The errors that reach a user as a message and an exit status, without a traceback."""
+
+
+class SweepError(Exception):
+    """Work could not go on, although the input was sound."""
+
+    exit_status = 1
+
+
+class InputError(SweepError):
+    """The config, the data or the command line is wrong."""
+
+    exit_status = 2
+
+
+class StorageError(SweepError):
+    """A file could not be written. What was on disk before is intact."""
+
+
+def describe(error: BaseException) -> str:
+    """An exception as one line, for a table or a message."""
+    first_line = str(error).strip().partition("\n")[0][:300]
+    return first_line if isinstance(error, SweepError) else f"{type(error).__name__}: {first_line}"

@@ -1,0 +1,115 @@
+"""The attention modules. Each maps a feature map to one of the same shape.
+
+With `identity`, a module starts as the identity: its last convolutions are zero and each sigmoid is doubled.
+Pooling is `mean()` throughout: adaptive pooling has no deterministic backward pass on CUDA, and exports badly.
+"""
+
+import sys
+from functools import cache
+from types import ModuleType
+
+import torch
+from torch import Tensor, nn
+
+from sweep.sources import Sources, UserModule
+from sweep.spec import RunSpec
+
+
+def _open_at_start(identity: bool, *convolutions: nn.Conv2d) -> float:
+    """Returns the factor for the sigmoid behind each of these convolutions."""
+    if identity:
+        for convolution in convolutions:
+            for parameter in convolution.parameters():
+                nn.init.zeros_(parameter)
+    return 2.0 if identity else 1.0
+
+
+def _bottleneck(channels: int, ratio: int) -> tuple[nn.Sequential, nn.Conv2d]:
+    middle = max(channels // ratio, 1)
+    return nn.Sequential(nn.Conv2d(channels, middle, 1), nn.ReLU()), nn.Conv2d(middle, channels, 1)
+
+
+class CoordinateAttention(nn.Module):
+    def __init__(self, channels: int, ratio: int, identity: bool, *, paper: bool = False) -> None:
+        super().__init__()
+        middle = max(channels // ratio, 8 if paper else 1)
+        self.reduce = nn.Conv2d(channels, middle, 1)
+        self.norm = nn.BatchNorm2d(middle)
+        self.act = nn.Hardswish() if paper else nn.ReLU()
+        self.rows = nn.Conv2d(middle, channels, 1)
+        self.columns = nn.Conv2d(middle, channels, 1)
+        self.gain = _open_at_start(identity, self.rows, self.columns) ** 2
+
+    def forward(self, x: Tensor) -> Tensor:
+        strips = torch.cat([x.mean(3, keepdim=True), x.mean(2, keepdim=True).transpose(2, 3)], 2)
+        strips = self.act(self.norm(self.reduce(strips)))
+        height = x.shape[2]
+        rows = self.rows(strips[:, :, :height]).sigmoid() * self.gain
+        columns = self.columns(strips[:, :, height:]).sigmoid().transpose(2, 3)
+        return x * rows * columns
+
+
+class SqueezeExcitation(nn.Module):
+    def __init__(self, channels: int, ratio: int, identity: bool) -> None:
+        super().__init__()
+        self.reduce, self.expand = _bottleneck(channels, ratio)
+        self.gain = _open_at_start(identity, self.expand)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * (self.expand(self.reduce(x.mean((2, 3), keepdim=True))).sigmoid() * self.gain)
+
+
+class CBAM(nn.Module):
+    """As in Woo et al. (ECCV 2018). Ultralytics' module of this name has no ratio and no channel maximum."""
+
+    def __init__(self, channels: int, ratio: int, identity: bool) -> None:
+        super().__init__()
+        self.reduce, self.expand = _bottleneck(channels, ratio)
+        self.spatial = nn.Conv2d(2, 1, 7, padding=3, bias=False)
+        self.gain = _open_at_start(identity, self.expand, self.spatial)
+
+    def forward(self, x: Tensor) -> Tensor:
+        mean, peak = x.mean((2, 3), keepdim=True), x.amax((2, 3), keepdim=True)
+        x = x * ((self.expand(self.reduce(mean)) + self.expand(self.reduce(peak))).sigmoid() * self.gain)
+        maps = torch.cat([x.mean(1, keepdim=True), x.amax(1, keepdim=True)], 1)
+        return x * (self.spatial(maps).sigmoid() * self.gain)
+
+
+class FadeIn(nn.Module):
+    """Starts a module whose insides are unknown as the identity, at the price of one parameter."""
+
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.module = module
+        self.share = nn.Parameter(torch.zeros(1))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.share * (self.module(x) - x)
+
+
+def make_gate(spec: RunSpec, channels: int, sources: Sources) -> nn.Module:
+    identity = spec.train.gate_init == "identity"
+    if spec.module:
+        user = sources.modules[spec.module]
+        module = _load(user)(channels, **({user.ratio_argument: spec.ratio} if user.ratio_argument else {}))
+        return FadeIn(module) if identity else module
+    assert spec.ratio is not None
+    arguments = channels, spec.ratio, identity
+    match spec.attention:
+        case "se":
+            return SqueezeExcitation(*arguments)
+        case "cbam":
+            return CBAM(*arguments)
+        case "ca+se":
+            return nn.Sequential(CoordinateAttention(*arguments), SqueezeExcitation(*arguments))
+    return CoordinateAttention(*arguments, paper=spec.attention == "ca-paper")
+
+
+@cache
+def _load(user: UserModule) -> type[nn.Module]:
+    module = sys.modules[f"user_{user.sha256}"] = ModuleType(f"user_{user.sha256}")
+    module.__file__ = str(user.file)
+    # Only the first run of a cohort executes this, so it must not use up that run's random numbers.
+    with torch.random.fork_rng(devices=[]):
+        exec(compile(user.source, user.file, "exec"), module.__dict__)
+    return getattr(module, user.name)
