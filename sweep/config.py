@@ -58,7 +58,7 @@ class Slurm(Record):
     account: OneLine | None = None
     time: int = Field(24 * 60, ge=1)  # minutes
     gres: OneLine | None = None
-    cpus: int = Field(8, ge=1)
+    cpus: Annotated[int, Field(ge=1)] | None = None
     memory: OneLine | None = None
     jobs: int = Field(64, ge=1)
     setup: Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)] = ()
@@ -67,13 +67,20 @@ class Slurm(Record):
     @field_validator("time", mode="before")
     @classmethod
     def _minutes(cls, value: Any) -> Any:
-        """sbatch's forms: M, M:S, H:M:S, D-H, D-H:M and D-H:M:S."""
-        match = re.fullmatch(r"(?:(\d+)-)?(\d+(?::\d+){0,2})", str(value))
-        if not match:
+        minutes = slurm_minutes(str(value))
+        if minutes is None:
             raise ValueError("must be a time limit as sbatch takes it, such as 90, 4:00:00 or 2-00:00:00")
-        parts = [int(part) for part in match[2].split(":")]
-        units = (3600, 60, 1) if match[1] or len(parts) == 3 else (60, 1)
-        return math.ceil((int(match[1] or 0) * 86400 + sum(p * u for p, u in zip(parts, units, strict=False))) / 60)
+        return math.ceil(minutes)
+
+
+def slurm_minutes(text: str) -> float | None:
+    """Slurm's forms: M, M:S, H:M:S, D-H, D-H:M and D-H:M:S."""
+    match = re.fullmatch(r"(?:(\d+)-)?(\d+(?::\d+){0,2})", text)
+    if not match:
+        return None
+    parts = [int(part) for part in match[2].split(":")]
+    units = (3600, 60, 1) if match[1] or len(parts) == 3 else (60, 1)
+    return (int(match[1] or 0) * 86400 + sum(part * unit for part, unit in zip(parts, units, strict=False))) / 60
 
 
 class Config(Record):
@@ -269,7 +276,7 @@ def _axis_values(name: str, value: Any) -> list[Any]:
 
 
 def _split_commas(text: str) -> list[str]:
-    if text.endswith(".pt") and text.count(".pt") == 1 or USER_MODULE.fullmatch(text) and os.path.isabs(text):
+    if (text.endswith(".pt") and text.count(".pt") == 1) or (USER_MODULE.fullmatch(text) and os.path.isabs(text)):
         return [text]  # a path may hold a comma
     return [part.strip() for part in re.split("[,，]", text) if part.strip()]
 
@@ -282,7 +289,7 @@ def _anchor(key: str, value: Any, base: Path) -> Any:
         return value
     is_path = (
         (key == "data" and value != DEMO)
-        or key == "claims"
+        or (key == "claims" and Path(value).suffix)
         or (key == "grid.attention" and USER_MODULE.fullmatch(value))
         or (key.endswith(".pretrained") and isinstance(Recipe(pretrained=value).pretrained, str))
     )

@@ -1,4 +1,4 @@
-"""What a worker is handed, on any backend."""
+"""What a worker is handed, on any backend, and what it hands back."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,3 +20,17 @@ class Job:
     sources: Sources
     loading: Loading
     checkpoint_seconds: float
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Seconds, for one image where the name says so, and the memory of the process that measured them."""
+
+    build: float
+    make_image: float
+    train_image: float
+    validate_image: float
+    save: float
+    own_bytes: int
+    shared_bytes: int
+    gpu_bytes: int

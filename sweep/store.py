@@ -74,6 +74,10 @@ class RunFolder:
         finally:
             lock.release()
 
+    def saved_at(self) -> int | None:
+        """When the newest checkpoint was written."""
+        return self.checkpoints[0].stat().st_mtime_ns if self.checkpoints[0].exists() else None
+
     def log(self, text: str) -> None:
         # A full disk is reported by the write that matters, not by the log line before it.
         with suppress(OSError), open(self.log_file, "a", encoding="utf-8") as file:
@@ -206,6 +210,16 @@ class SweepStore:
 
     def table_file(self, name: str) -> Path:
         return self.path / f"{name}.csv"
+
+    def figure_file(self, name: str) -> Path:
+        return self.figures_dir / f"{name}.png"
+
+    def figures_stamp(self) -> str:
+        """A hash of what the figures were drawn from."""
+        return _text(self.figures_dir / ".stamp")
+
+    def write_figures_stamp(self, stamp: str) -> None:
+        write_atomically(self.figures_dir / ".stamp", stamp)
 
     def sample_file(self, fingerprint: str, index: int) -> Path:
         return self.path / "samples" / f"{fingerprint[:12]}-{index}.jpg"

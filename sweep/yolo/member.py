@@ -21,6 +21,15 @@ from sweep.yolo.stream import Batch
 MAX_MEMORY_TO_RECORD = 0.35
 
 
+def try_cuda_graphs(learner: Learner, batch: Batch) -> str | None:
+    """Called after an eager step, which shows the memory needed. Returns why the learner stays eager, if it does."""
+    if not learner.compute.is_cuda or learner.spec.train.multi_scale:
+        return "they need a GPU and batches of one shape"
+    if torch.cuda.max_memory_allocated() > MAX_MEMORY_TO_RECORD * torch.cuda.mem_get_info()[1]:
+        return "they would need too much memory"
+    return learner.record(batch, record_cuda_graphs)
+
+
 class Member:
     """Scoring and writing happen on the `clerk`'s thread, on a copy of the state, while training goes on.
 
@@ -37,7 +46,7 @@ class Member:
             self.seconds = state["seconds"]
         self.epochs_scored = len(self.ledger.history.epochs)
         self._saved_step = self.learner.step
-        self._may_record = compute.is_cuda and not folder.run.spec.train.multi_scale
+        self._may_record = compute.is_cuda
         self._pending: Future[None] | None = None
         folder.log(f"{'resuming at step ' + str(self.step) if state else 'starting'} on {compute.profile.name}")
 
@@ -57,9 +66,7 @@ class Member:
         self.learner.train_step(batch)
         if self._may_record and len(batch.images) == self.learner.spec.train.batch:
             self._may_record = False
-            share = torch.cuda.max_memory_allocated() / torch.cuda.mem_get_info()[1]
-            reason = "they would need too much memory"
-            if share > MAX_MEMORY_TO_RECORD or (reason := self.learner.record(batch, record_cuda_graphs) or ""):
+            if reason := try_cuda_graphs(self.learner, batch):
                 self.folder.log(f"training without CUDA graphs: {reason}")
 
     def close_epoch(self, evaluation: Evaluation, scorer: Scorer) -> None:

@@ -1,0 +1,116 @@
+"""Workers under Slurm: a job array with one task for each share. A task runs the local backend on its node."""
+
+import re
+import sys
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from sweep.backends import local
+from sweep.backends.queue import job_name, slurm
+from sweep.backends.stopping import stop_on_signals
+from sweep.config import Config, slurm_minutes
+from sweep.errors import InputError
+from sweep.job import Job, Share
+from sweep.spec import Run
+from sweep.store import SweepStore
+
+SAVE_MARGIN_SECONDS = 180
+OURS = ("job_name", "array", "output", "error", "time", "no_requeue", "signal", "wait", "wrap", "parsable")
+
+
+def executor_for(config: Config, store: SweepStore) -> Any:
+    """Raises InputError for whatever can be refused before anything is written."""
+    try:
+        import submitit
+    except ImportError:
+        raise InputError("--backend slurm needs submitit: install ca-sweep with its extra, `[slurm]`") from None
+    if submitit.SlurmExecutor.affinity() < 0:
+        raise InputError("--backend slurm: Slurm's commands are not on the PATH. Run this on a login node.")
+    if re.search(r"[%\\\r\n]", str(store.path.absolute())):
+        raise InputError(f"{store.path}: sbatch gives %, \\ and line breaks in a path a meaning. Pass another --out.")
+    settings = config.slurm
+    options = {key.replace("-", "_"): value for key, value in settings.options.items() if value is not False}
+    if taken := [key for key in options if key in OURS]:
+        raise InputError(f"slurm.options: ca-sweep sets {taken[0].replace('_', '-')} itself")
+    wants_gpu = config.device != "cpu" and not any(key.startswith(("gpus", "gres")) for key in options)
+    executor = submitit.SlurmExecutor(store.slurm_dir)
+    executor.update_parameters(
+        job_name=job_name(store),
+        partition=settings.partition,
+        account=settings.account,
+        time=settings.time,
+        gres=settings.gres or ("gpu:1" if wants_gpu else None),
+        cpus_per_task=settings.cpus or (1 if config.device == "cpu" else 8),
+        mem=settings.memory,
+        array_parallelism=settings.jobs,
+        # With a trap, the shell outlives SIGTERM, and Slurm gives the worker its time to save.
+        setup=[*settings.setup, "trap : TERM"],
+        additional_parameters={"requeue": True, **options},
+        stderr_to_stdout=True,
+        use_srun=False,
+        wckey=None,
+    )
+    return executor
+
+
+def submit(config: Config, job: Job, shares: Sequence[Share], when_last: Callable[[SweepStore], object]) -> None:
+    from submitit.core.utils import FailedJobError
+
+    store = SweepStore(job.out)
+    executor = executor_for(config, store)
+    runs = [run for share in shares for run in share]
+    device = "cpu" if config.device == "cpu" else "auto"
+    try:
+        with executor.batch():
+            tasks = [executor.submit(work, job, share, runs, device, when_last) for share in shares]
+    except FailedJobError as error:
+        raise InputError(f"sbatch refused the jobs:\n{error}") from None
+    submitted = {run.run_id: task.job_id for task, share in zip(tasks, shares, strict=True) for run in share}
+    store.write_jobs(store.jobs() | submitted)
+
+
+def work(job: Job, share: Share, grid: Sequence[Run], device: str, when_last: Callable[[SweepStore], object]) -> None:
+    """One task, on a compute node."""
+    import submitit
+
+    store, job_id = SweepStore(job.out), submitit.JobEnvironment().job_id
+    folders = [folder for folder in store.folders(share) if not folder.is_done and not folder.failure()]
+    if not folders or store.stop_requested:
+        return
+    deadline = _deadline(job_id)
+    before = [folder.saved_at() for folder in folders]
+    with stop_on_signals() as stop:
+
+        def mind_the_clock() -> None:
+            if time.monotonic() > deadline:
+                stop.set()
+
+        try:
+            # The whole grid is checked, so that its largest model does not wait for its turn to fail.
+            devices = local.check(job, grid, device)
+        except InputError as error:
+            for folder in folders:
+                folder.write_failure(str(error))
+        else:
+            local.execute(job, [tuple(folder.run for folder in folders)], devices[:1], stop, mind_the_clock)
+        left = [folder for folder in folders if not folder.is_done and not folder.failure()]
+        if left and time.monotonic() > deadline and before == [folder.saved_at() for folder in folders]:
+            for folder in left:
+                folder.write_failure("the job's time limit came before any progress. Raise slurm.time.")
+        # A job that Slurm cancels or requeues itself is no longer RUNNING by now.
+        elif left and not store.stop_requested and _ask(job_id, "%T") == "RUNNING":
+            print("saved; requeueing", file=sys.stderr)
+            slurm("scontrol", "requeue", job_id)
+        if all(folder.is_done or folder.failure() for folder in store.folders(store.manifest().runs)):
+            when_last(store)
+
+
+def _ask(job_id: str, field: str) -> str:
+    return slurm("squeue", "--noheader", "--array", f"--jobs={job_id}", f"--format={field}").strip()
+
+
+def _deadline(job_id: str) -> float:
+    """When to save. The job's own clock needs no warning signal, which sites deliver in different ways."""
+    left = 60 * (slurm_minutes(_ask(job_id, "%L")) or float("inf"))
+    return time.monotonic() + left - min(SAVE_MARGIN_SECONDS, left / 3)

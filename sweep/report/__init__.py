@@ -1,0 +1,1 @@
+"""Tables and figures from a sweep's records. It needs no torch, no weights and no dataset."""

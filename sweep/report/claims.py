@@ -1,0 +1,108 @@
+"""Each claim beside what was measured."""
+
+from typing import Any
+
+import numpy as np
+
+from sweep.claims import Check, Claim, Claims
+from sweep.report.collect import Finished, Measure, Sweep, Variant
+from sweep.report.document import Block, Table
+from sweep.report.stats import ALPHA, Blocks, Estimate, mean_of
+
+SUPPORTED, CONTRADICTED, UNDECIDED = "supported", "contradicted", "undecided"
+EXACT = ("params", "gflops")
+UNITS = {"params": "parameters (M)", "gflops": "GFLOPs", "latency": "latency (ms)", "gate_spread": "gate spread"}
+
+
+def claims_section(sweep: Sweep, claims: Claims) -> list[Block]:
+    measured = [[_measure(sweep, claim, check) for check in claim.checks] for claim in claims.claims]
+    tests = sum(bool(estimate and estimate.error) for estimates in measured for estimate in estimates)
+    alpha = ALPHA / max(tests, 1)
+    overview, details = [], []
+    for claim, estimates in zip(claims.claims, measured, strict=True):
+        verdicts = [judge(check, estimate, alpha) for check, estimate in zip(claim.checks, estimates, strict=True)]
+        verdict = CONTRADICTED if CONTRADICTED in verdicts else SUPPORTED if set(verdicts) == {SUPPORTED} else UNDECIDED
+        overview.append([claim.text, verdict + ("" if any(estimates) else " (not measured in this sweep)")])
+        details += [
+            [claim.model, _subject(check), _claimed(check), _shown(check, estimate, alpha), verdict]
+            for check, estimate, verdict in zip(claim.checks, estimates, verdicts, strict=True)
+            if estimate
+        ]
+    return [
+        f"Claimed by: {claims.source}. Each claim is judged on this sweep's data and recipe, which may not be the "
+        "source's. A check is supported if its whole interval lies in the claimed range, and contradicted if none of it "
+        f"does. The intervals are widened to {100 * (1 - alpha):.4g}% for the number of checks (Bonferroni).",
+        Table("Claims", ["Claim", "Verdict"], overview, (0, 1)),
+        Table("Checks behind the verdicts", ["Model", "Figure", "Claimed", "Measured", "Verdict"], details, (0, 1, 4)),
+    ]
+
+
+def judge(check: Check, estimate: Estimate | None, alpha: float) -> str:
+    if estimate is None:
+        return UNDECIDED
+    interval = (estimate.value, estimate.value) if check.measure in EXACT else estimate.interval(alpha)
+    low, high = check.range
+    if interval and low < interval[0] and interval[1] < high:
+        return SUPPORTED
+    return CONTRADICTED if interval and (interval[1] < low or interval[0] > high) else UNDECIDED
+
+
+def _measure(sweep: Sweep, claim: Claim, check: Check) -> Estimate | None:
+    def find(name: str, train: dict[str, Any]) -> Variant | None:
+        variants = (variant for group in sweep.groups.values() for variant in group)
+        named = (v for v in variants if (v.spec.model, v.name) == (claim.model, name))
+        return next((v for v in named if v.spec.train.model_dump(mode="json", include=set(train)) == train), None)
+
+    subject = find(check.of, check.train)
+    if subject is None or claim.classes not in (None, len(sweep.manifest.dataset.names)):
+        return None
+    first, second = (_reader(check, epoch) for epoch in check.epochs or (None, None))
+    if check.minus is None:
+        mean = mean_of(subject.values(first, sweep.seeds))
+        return Estimate(mean.value, mean.seeds) if mean and check.measure in EXACT else mean
+    other = find(check.minus, check.train | check.minus_train)
+    if other is None:
+        return None
+    table = [subject.values(first, sweep.seeds), other.values(second, sweep.seeds)]
+    if check.measure == "latency":
+        return mean_of(100 * (table[0] / table[1] - 1))
+    if not check.epochs:  # the noise is pooled over the variants of the same baselines, as in the tables
+        mates = dict.fromkeys(sweep.groups[subject.run.group] + sweep.groups[other.run.group])
+        table += [variant.values(first, sweep.seeds) for variant in mates if variant not in (subject, other)]
+    return Blocks(np.array(table)).difference(0, 1)
+
+
+def _reader(check: Check, epoch: int | None) -> Measure:
+    def read(done: Finished) -> float | None:
+        result = done.result
+        if check.measure == "gate_spread":
+            return float(np.mean([gate.spread for gate in result.gates])) if result.gates else None
+        if check.measure in UNITS:
+            return {"params": result.params / 1e6, "gflops": result.gflops, "latency": result.latency_ms}[check.measure]
+        value = done.epochs[check.measure].get(epoch - 1) if epoch else getattr(result.best, check.measure)
+        return None if value is None else 100 * value
+
+    return read
+
+
+def _subject(check: Check) -> str:
+    def side(name: str, train: dict[str, Any], epoch: int | None) -> str:
+        conditions = [f"{key} {value}" for key, value in train.items()] + [f"epoch {epoch}"] * bool(epoch)
+        return name + (f" ({', '.join(conditions)})" if conditions else "")
+
+    first, second = check.epochs or (None, None)
+    unit = "latency (%)" if check.minus and check.measure == "latency" else UNITS.get(check.measure, check.measure)
+    minus = f" minus {side(check.minus, check.minus_train, second)}" if check.minus else ""
+    return f"{unit}: {side(check.of, check.train, first)}{minus}"
+
+
+def _claimed(check: Check) -> str:
+    if check.claimed is not None:
+        return f"{check.claimed:g} ± {check.within:g}"
+    return f"above {check.above:g}" if check.above is not None else f"below {check.below:g}"
+
+
+def _shown(check: Check, estimate: Estimate, alpha: float) -> str:
+    form = ".4f" if check.measure == "gate_spread" else "z.2f"
+    interval = None if check.measure in EXACT else estimate.interval(alpha)
+    return f"{estimate.value:{form}}" + (f" [{interval[0]:{form}}, {interval[1]:{form}}]" if interval else "")

@@ -1,0 +1,84 @@
+"""A sweep's records, gathered by variant and by the baseline that variants share."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from sweep.errors import InputError
+from sweep.records import Manifest, Result, State
+from sweep.spec import Run, RunSpec
+from sweep.store import RunFolder, SweepStore
+
+
+@dataclass(frozen=True)
+class Finished:
+    folder: RunFolder
+    result: Result
+
+    @cached_property
+    def epochs(self) -> pd.DataFrame:
+        try:
+            return pd.read_csv(self.folder.epochs_file, float_precision="round_trip")
+        except (OSError, ValueError) as error:
+            raise InputError(f"{self.folder.epochs_file} cannot be read: {error}") from None
+
+
+Measure = Callable[[Finished], float | None]
+
+
+def score(metric: str) -> Measure:
+    return lambda done: getattr(done.result.best, metric)
+
+
+@dataclass(eq=False)
+class Variant:
+    run: Run  # any one of its runs: they differ only in the seed
+    done: dict[int, Finished] = field(default_factory=dict)
+
+    @property
+    def spec(self) -> RunSpec:
+        return self.run.spec
+
+    @property
+    def name(self) -> str:
+        return self.spec.variant
+
+    def values(self, measure: Measure, seeds: Iterable[int]) -> NDArray[np.float64]:
+        found = (measure(self.done[seed]) if seed in self.done else None for seed in seeds)
+        return np.array([math.nan if value is None else value for value in found], np.float64)
+
+
+@dataclass(frozen=True)
+class Sweep:
+    store: SweepStore
+    manifest: Manifest
+    folders: list[RunFolder]
+    states: dict[str, State]
+    results: dict[str, Result]
+    groups: dict[str, list[Variant]]  # each begins with its baseline
+    seeds: list[int]
+
+    def finished(self) -> list[Finished]:
+        return [done for group in self.groups.values() for variant in group for done in variant.done.values()]
+
+
+def collect(store: SweepStore) -> Sweep:
+    manifest = store.manifest()
+    folders = store.folders(manifest.runs)
+    states: dict[str, State] = {}
+    results: dict[str, Result] = {}
+    groups: dict[str, dict[str, Variant]] = {}
+    for folder in folders:
+        run = folder.run
+        variant = groups.setdefault(run.group, {}).setdefault(run.variant_label, Variant(run))
+        states[run.run_id] = folder.state()
+        if states[run.run_id] == "done" and (result := folder.result()):
+            results[run.run_id] = result
+            variant.done[run.spec.seed] = Finished(folder, result)
+    seeds = list(dict.fromkeys(run.spec.seed for run in manifest.runs))
+    return Sweep(store, manifest, folders, states, results, {k: list(v.values()) for k, v in groups.items()}, seeds)

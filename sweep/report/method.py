@@ -1,0 +1,133 @@
+"""The data and the method: what a paper's ablation section has to state."""
+
+from collections.abc import Callable
+
+from sweep.records import Audit, Environment
+from sweep.report.collect import Finished, Sweep
+from sweep.report.document import Block, Bullets, Table
+from sweep.spec import PLACEMENT_LAYERS
+
+MAX_NAMED = 30
+ATTENTION_NOTES = {
+    "ca": "Coordinate Attention with max(C // ratio, 1) middle channels, BatchNorm and ReLU",
+    "ca-paper": "Coordinate Attention as in Hou, Zhou and Feng (CVPR 2021): at least 8 middle channels, hard-swish",
+    "se": "squeeze-and-excitation with max(C // ratio, 1) middle channels",
+    "cbam": "CBAM: channel attention from mean and maximum, then 7×7 spatial attention",
+    "ca+se": "ca, then se, at the same ratio",
+}
+
+
+def data_section(data: Audit) -> list[Block]:
+    splits = [
+        [name, *(f"{n:,}" for n in (s.images, s.background, sum(s.by_size), *s.by_size, sum(s.crowd_by_size)))]
+        for name, s in data.splits.items()
+    ]
+    classes = [[name, *(f"{s.by_class[i]:,}" for s in data.splits.values())] for i, name in enumerate(data.names)]
+    header = ["Split", "Images", "Without boxes", "Boxes", "Small", "Medium", "Large", "Of them ignored"]
+    return [
+        f"{data.format} format, fingerprint {data.fingerprint[:12]}. Small is under 32×32 pixels of the original image, "
+        "and large from 96×96. Crowd regions and VOC's difficult objects are ignored in training and scoring.",
+        Table("Images and boxes", header, splits),
+        Table("Boxes by class", ["Class", *data.splits], classes),
+        Bullets(data.notes or ["The audit found nothing to mend or to warn of."]),
+    ]
+
+
+def hardware(environment: Environment) -> str:
+    profile = environment.profile
+    threads = f", {profile.threads} thread a run" if profile.device == "cpu" else ""
+    layout = "channels-last" if profile.channels_last else "channels-first"
+    return f"{profile.name}{threads}, {profile.mixed_precision} where amp is auto, {layout}, {environment.step} step"
+
+
+def software(environment: Environment) -> str:
+    return ", ".join(f"{name} {version}" for name, version in environment.versions.items())
+
+
+def mixed_conditions(sweep: Sweep) -> list[str]:
+    """Which runs did not train wholly as most of their comparison did."""
+    notes = []
+    facets: dict[str, Callable[[Environment], str]] = {"hardware": hardware, "versions": software}
+    for group, variants in sweep.groups.items():
+        for facet, read in facets.items():
+            runs: dict[str, list[str]] = {}
+            for done in (done for variant in variants for done in variant.done.values()):
+                for value in dict.fromkeys(map(read, done.result.environments)):
+                    runs.setdefault(value, []).append(done.folder.run.label)
+            usual, *others = sorted(runs, key=lambda value: -len(runs[value])) or [""]
+            notes += [
+                f"{group} mixes {facet}. Most runs used {usual}, but these trained wholly or partly with {other}: "
+                f"{', '.join(runs[other][:MAX_NAMED])}{', ...' * (len(runs[other]) > MAX_NAMED)}."
+                for other in others
+            ]
+    return notes
+
+
+def method_section(sweep: Sweep) -> list[Block]:
+    specs, finished = [run.spec for run in sweep.manifest.runs], sweep.finished()
+    environments = [environment for done in finished for environment in done.result.environments]
+    items = [
+        f"Seeds: {', '.join(map(str, sweep.seeds))}. Within a seed, a baseline and its variants start from the same weights and see the same batches."
+    ]
+    items += _distinct(
+        [
+            f"{s.attention}: {ATTENTION_NOTES.get(s.attention) or f'a module with SHA-256 {s.module}'}."
+            for s in specs
+            if s.placement
+        ]
+    )
+    items += _distinct(
+        [
+            f"Placement {s.placement}: after layers {', '.join(map(str, PLACEMENT_LAYERS[s.placement]))}."
+            for s in specs
+            if s.placement
+        ]
+    )
+    items += _distinct(
+        [
+            f"{s.model} starts from pretrained weights with SHA-256 {s.train.pretrained}."
+            if s.train.pretrained
+            else "Trained from scratch."
+            for s in specs
+        ]
+    )
+    items += _distinct(
+        [f"Gates start {'as the identity' if s.train.gate_init == 'identity' else 'at random'}." for s in specs]
+    )
+    items += _distinct([_optimizer(done) for done in finished])
+    items += _distinct(
+        [
+            f"YOLO26 is scored on its {'one-to-many head, with NMS' if s.train.nms else 'one-to-one head, without NMS'}."
+            for s in specs
+            if s.family == "yolo26"
+        ]
+    )
+    items += [
+        "Scores are those of the EMA weights at the epoch with the highest validation mAP50-95, without early stopping. "
+        f"Every AP follows COCO's protocol, with up to {sweep.manifest.dataset.splits['val'].detection_limit} "
+        "detections for each image and class.",
+        "± is the standard deviation over seeds. A difference carries a 95% t interval from an additive model with seeds "
+        "as blocks, its residual variance pooled over the variants that share a baseline. Verdicts use Holm's "
+        "correction over the whole sweep, at 5%; the intervals are not corrected.",
+    ]
+    items += [f"Hardware: {text}." for text in _distinct([*map(hardware, environments)])]
+    items += [f"Versions: {text}." for text in _distinct([*map(software, environments)])]
+    items.append(f"Training took {sum(done.result.seconds for done in finished) / 3600:,.2f} device hours.")
+    return [Bullets(items), f"Recipe: {_recipe(sweep)}."]
+
+
+def _optimizer(done: Finished) -> str:
+    chosen = " (chosen by auto)" * (done.folder.run.spec.train.optimizer == "auto")
+    return f"Optimizer: {done.result.optimizer}{chosen} at lr0 {done.result.lr0:g}."
+
+
+def _recipe(sweep: Sweep) -> str:
+    recipes = [group[0].spec.train.model_dump(mode="json", exclude={"pretrained"}) for group in sweep.groups.values()]
+    values = {
+        key: _distinct([str("auto" if r[key] is None else r[key]).lower() for r in recipes]) for key in recipes[0]
+    }
+    return ", ".join(f"{key}={' or '.join(found)}" for key, found in values.items())
+
+
+def _distinct(items: list[str]) -> list[str]:
+    return list(dict.fromkeys(items))
