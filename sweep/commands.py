@@ -50,7 +50,7 @@ def train(plan: Plan, tick: Tick, *, detach: bool) -> bool:
                 raise InputError(f"{store.path} is busy: it has Slurm jobs. Pass --backend slurm, or cancel it first.")
     devices = local.check(plan.job, plan.left(), plan.config.device) if plan.left() else []
     with store.hold():
-        left = _begin(plan, plan.left())
+        left = begin(plan, plan.left())
         if not left:
             return False
         with stop_on_signals() as stop:
@@ -65,7 +65,7 @@ def report(store: SweepStore, against: str | None = None) -> Comparison:
     return write_report(store, against)
 
 
-def _begin(plan: Plan, runs: list[Run]) -> list[Run]:
+def begin(plan: Plan, runs: list[Run]) -> list[Run]:
     """Record the grid, and give these runs a fresh start if they have failed before."""
     config, store = plan.config, plan.store
     store.write_manifest(
@@ -94,7 +94,7 @@ def _submit(plan: Plan) -> None:
         local.check(plan.job, plan.left(), None)
     with store.hold():
         waiting = queue.queued(store)
-        if runs := _begin(plan, [run for run in plan.left() if run.run_id not in waiting]):
+        if runs := begin(plan, [run for run in plan.left() if run.run_id not in waiting]):
             slurm.submit(config, plan.job, cut_shares(runs, plan.data, config.slurm.jobs), report)
 
 

@@ -212,7 +212,11 @@ class Watch:
             return
         for status in changed:
             label, state, *cells = _status_cells(status)
-            facts = [f"{title.lower()} {cell}" for title, cell in zip(STATUS_HEADER[2:], cells, strict=True) if cell]
+            facts = [
+                f"{title[0].lower()}{title[1:]} {cell}"
+                for title, cell in zip(STATUS_HEADER[2:], cells, strict=True)
+                if cell
+            ]
             self._console.print(
                 f"{label}: {', '.join([state, *facts])}" + (f": {status.cause}" if status.cause else "")
             )

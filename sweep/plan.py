@@ -74,7 +74,8 @@ def _changes(new: Sequence[RunSpec], old: Sequence[RunSpec]) -> list[str]:
     reasons: Counter[str] = Counter()
     for spec in new:
         if others := namesakes.get(tuple(getattr(spec, axis) for axis in AXES)):
-            reasons["; ".join(min((_differences(other, spec) for other in others), key=len))] += 1
+            nearest = min((_differences(other, spec) for other in others), key=len)
+            reasons["; ".join(nearest)] += 1
     return [
         f"{count} runs are new because {reason}. The earlier runs stay on disk and out of the tables."
         for reason, count in reasons.items()

@@ -7,13 +7,14 @@ from numpy.typing import NDArray
 from sweep.data.dataset import Split
 from sweep.records import ClassScore, Scores
 
-RECALLS = np.linspace(0, 1, 101)
 IOU_50, IOU_75 = 0, 5
+FINE_RECALLS = np.linspace(0, 1, 2001)
 
 
 class Scorer:
     def __init__(self, split: Split, classes: int) -> None:
-        self.limit = split.counts(classes).detection_limit
+        counts = split.counts(classes)
+        self.limit, self._objects = counts.detection_limit, counts.by_class
         self._truth = COCO.from_arrays(
             [{"id": i + 1, "width": w, "height": h} for i, (w, h) in enumerate(split.sizes.tolist())],
             [{"id": index + 1, "name": str(index)} for index in range(classes)],
@@ -27,17 +28,11 @@ class Scorer:
 
     def score(self, detections: NDArray[np.float64]) -> Scores:
         """`detections` has rows of image index, x1, y1, x2, y2, confidence, class."""
-        rows = np.column_stack(
-            [detections[:, 0] + 1, _as_xywh(detections[:, 1:5]), detections[:, 5], detections[:, 6] + 1]
-        )
-        evaluation = COCOeval(self._truth, self._truth.load_res(rows), "bbox")
-        evaluation.params.max_dets = [self.limit]
-        evaluation.evaluate()
-        evaluation.accumulate()
-        assert evaluation.eval is not None
-        # IoU threshold, recall, class, size (all, small, medium, large); -1 where there are no objects
-        precision = np.asarray(evaluation.eval["precision"])[..., -1]
+        columns = [detections[:, 0] + 1, _as_xywh(detections[:, 1:5]), detections[:, 5], detections[:, 6] + 1]
+        found = self._truth.load_res(np.column_stack(columns))
+        precision = self._precision(found)
         overall = precision[..., 0]
+        curves = self._precision(found, iou_thrs=[0.5], rec_thrs=FINE_RECALLS.tolist())[0, :, :, 0]
         return Scores(
             map=_mean(overall),
             map50=_mean(overall[IOU_50]),
@@ -45,8 +40,21 @@ class Scorer:
             ap_s=_mean(precision[..., 1]),
             ap_m=_mean(precision[..., 2]),
             ap_l=_mean(precision[..., 3]),
-            classes=tuple(_class_score(overall[..., index]) for index in range(overall.shape[-1])),
+            classes=tuple(
+                _class_score(overall[..., index], curves[:, index], objects) if objects else None
+                for index, objects in enumerate(self._objects)
+            ),
         )
+
+    def _precision(self, found: COCO, **settings: list[float]) -> NDArray[np.float64]:
+        """By IoU threshold, recall, class and size (all, small, medium, large); -1 where there are no objects."""
+        evaluation = COCOeval(self._truth, found, "bbox")
+        for name, value in {"max_dets": [self.limit], **settings}.items():
+            setattr(evaluation.params, name, value)
+        evaluation.evaluate()
+        evaluation.accumulate()
+        assert evaluation.eval is not None
+        return np.asarray(evaluation.eval["precision"])[..., -1]
 
 
 def _as_xywh(boxes: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -58,10 +66,9 @@ def _mean(precision: NDArray[np.float64]) -> float | None:
     return float(defined.mean()) if defined.size else None
 
 
-def _class_score(precision: NDArray[np.float64]) -> ClassScore | None:
+def _class_score(precision: NDArray[np.float64], curve: NDArray[np.float64], objects: int) -> ClassScore:
     """Precision and recall are those at the best F1 on the class's curve at IoU 0.5."""
-    if precision[0, 0] < 0:
-        return None
-    curve = precision[IOU_50]
-    best = int(np.argmax(curve * RECALLS / np.maximum(curve + RECALLS, 1e-12)))
-    return ClassScore(ap=precision.mean(), ap50=curve.mean(), precision=curve[best], recall=RECALLS[best])
+    recalls = np.ceil(FINE_RECALLS * objects - 1e-9) / objects  # only whole objects are found
+    best = int(np.argmax(curve * recalls / np.maximum(curve + recalls, 1e-12)))
+    ap50 = precision[IOU_50].mean()
+    return ClassScore(ap=precision.mean(), ap50=ap50, precision=curve[best], recall=abs(recalls[best]))

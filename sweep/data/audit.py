@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from sweep.data.boxes import build_split, find_problems
 from sweep.data.dataset import MAX_CLASSES, Dataset
-from sweep.data.listing import Entry, Listing
+from sweep.data.listing import SPLIT_NAMES, Entry, Listing
 from sweep.data.scan import Facts
 from sweep.errors import InputError
 from sweep.files import digest
@@ -39,7 +39,7 @@ def audit(listing: Listing, facts: Mapping[str, Facts | str], *, path: str, form
         entries["train"], entries["val"] = _split_off_val(entries["train"], notes, path)
     entries["train"] = _without_leaks(entries, facts, notes, path)
     mended: Counter[str] = Counter()
-    splits = {name: build_split(entries[name], facts, mended) for name in ("train", "val", "test") if name in entries}
+    splits = {name: build_split(entries[name], facts, mended) for name in SPLIT_NAMES if name in entries}
     counts = {name: split.counts(len(listing.names)) for name, split in splits.items()}
     for name in ("train", "val"):
         if not any(counts[name].by_class):

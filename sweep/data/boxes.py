@@ -30,7 +30,7 @@ def find_problems(entries: list[Entry], facts: Mapping[str, Facts | str]) -> Non
     readable = [entry for entry in entries if isinstance(facts.get(entry.image), tuple)]
     rows, image, limits = _in_pixels(readable, _sizes(readable, facts))
     boxes = rows[:, X1 : Y2 + 1]
-    inverted = ~np.isfinite(boxes).all(1) | (boxes[:, 2:] < boxes[:, :2]).any(1)
+    inverted = np.logical_or(~np.isfinite(boxes).all(1), (boxes[:, 2:] < boxes[:, :2]).any(1))
     outside = ((boxes < -MAX_OVERHANG * limits) | (boxes > (1 + MAX_OVERHANG) * limits)).any(1)
     for index in np.flatnonzero(inverted | outside):
         entry = readable[image[index]]

@@ -6,10 +6,11 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sweep.data.listing import Entry, ImageFinder, Listing, Row, Source, split_named_by
+from sweep.data.listing import SPLIT_NAMES, Entry, ImageFinder, Listing, Row, Source, split_named_by
 from sweep.errors import InputError, describe
 from sweep.files import read_text
 
@@ -49,13 +50,13 @@ def locate(path: Path) -> Source:
     finder = ImageFinder(root)
 
     def read() -> Listing:
-        loaded = {split: _load(by_split[split]) for split in ("train", "val", "test") if split in by_split}
+        loaded = {split: _load(by_split[split]) for split in SPLIT_NAMES if split in by_split}
         # Roboflow adds a parent category that has no boxes. Files agree on names more surely than on ids.
         names = list(
             dict.fromkeys(n for file in loaded.values() for n in file.names.values() if n not in file.unused_parents)
         )
         splits = {
-            split: _entries(file, names, lambda stated, f=file, s=split: finder.entry(stated, str(f.path), s))  # type: ignore[misc]
+            split: _entries(file, names, partial(finder.entry, label_file=str(file.path), split=split))
             for split, file in loaded.items()
         }
         return Listing(names, splits)

@@ -23,14 +23,14 @@ def demo_yaml() -> Path:
         random = np.random.default_rng(0)
         for split, count in IMAGES.items():
             for index in range(count):
-                pixels, lines = _plate(random)
+                pixels, lines = draw_plate(random)
                 write_atomically(root / "images" / split / f"{index}.png", encode(pixels, ".png"))
                 write_atomically(root / "labels" / split / f"{index}.txt", "".join(lines))
         write_atomically(root / "data.yaml", f"train: images/train\nval: images/val\nnames: [{', '.join(NAMES)}]\n")
     return root / "data.yaml"
 
 
-def _plate(random: np.random.Generator) -> tuple[NDArray[np.uint8], list[str]]:
+def draw_plate(random: np.random.Generator) -> tuple[NDArray[np.uint8], list[str]]:
     brushing = random.integers(-8, 9, (HEIGHT, 1, 1)) + random.integers(-5, 6, (HEIGHT, WIDTH, 1))
     pixels = np.repeat(random.integers(120, 150) + brushing, 3, axis=2)
     boxes: list[Box] = []
@@ -50,7 +50,7 @@ def _plate(random: np.random.Generator) -> tuple[NDArray[np.uint8], list[str]]:
 
 
 def _draw(patch: NDArray[np.int64], name: str) -> None:
-    y, x = np.ogrid[-1 : 1 : patch.shape[0] * 1j, -1 : 1 : patch.shape[1] * 1j]  # type: ignore[misc]
+    y, x = np.ogrid[-1 : 1 : patch.shape[0] * 1j, -1 : 1 : patch.shape[1] * 1j]
     if name == "scratch":
         patch[(abs(x - y) < 0.3) | (abs(x + y) < 0.3)] += 100
     elif name == "pit":

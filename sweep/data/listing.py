@@ -1,8 +1,10 @@
 """What a format's reader hands over: labels as the files state them, not yet checked against the images."""
 
+import operator
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 
 from sweep.store import SweepStore
@@ -75,6 +77,11 @@ def split_named_by(words: Iterable[str]) -> str | None:
     return None
 
 
+def _shared(first: Sequence[str], second: Sequence[str]) -> int:
+    """How many parts two paths begin with in common."""
+    return len(list(takewhile(bool, map(operator.eq, first, second))))
+
+
 class ImageFinder:
     """Finds the image that an annotation means, although its tool wrote a bare name or another machine's path."""
 
@@ -96,9 +103,9 @@ class ImageFinder:
         def closeness(file: str) -> tuple[int, bool, int]:
             own = Path(file).relative_to(self.root).parts
             return (
-                len(os.path.commonprefix([own[::-1], tuple(parts[::-1])])),
+                _shared(own[::-1], parts[::-1]),
                 split is not None and split_named_by(own[-2::-1]) == split,
-                len(os.path.commonprefix([Path(file).parts, Path(label_file).parts])),
+                _shared(Path(file).parts, Path(label_file).parts),
             )
 
         best = max(map(closeness, candidates))

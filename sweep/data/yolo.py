@@ -24,7 +24,7 @@ def locate(file: Path) -> Source:
     images: dict[str, list[str]] = {}
     official = None
     for split, spellings in SPLIT_NAMES.items():
-        stated = next((content[key] for key in spellings if content.get(key)), [])
+        stated: Any = next((content[key] for key in spellings if content.get(key)), [])
         for item in stated if isinstance(stated, list) else [stated]:
             path = _resolve(str(item), str(content.get("path") or ""), file.parent)
             if path:

@@ -20,7 +20,8 @@ def answer(comparison: Comparison, folder: str) -> list[Block]:
         more = islice((seed for seed in count() if seed not in sweep.seeds), ENOUGH_SEEDS - 1)
         blocks += [
             "With one seed there is no verdict: the seed alone moves mAP by about as much as attention does, and one "
-            f"run cannot tell the two apart. This adds seeds and reuses what is done{', from this folder' * (folder == '.')}:",
+            "run cannot tell the two apart. "
+            f"This adds seeds and reuses what is done{', from this folder' * (folder == '.')}:",
             Command(f"ca-sweep run {folder} --seeds {','.join(map(str, [*sweep.seeds, *more]))}"),
         ]
     return blocks + _unfinished(sweep)

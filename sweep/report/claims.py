@@ -30,8 +30,9 @@ def claims_section(sweep: Sweep, claims: Claims) -> list[Block]:
         ]
     return [
         f"Claimed by: {claims.source}. Each claim is judged on this sweep's data and recipe, which may not be the "
-        "source's. A check is supported if its whole interval lies in the claimed range, and contradicted if none of it "
-        f"does. The intervals are widened to {100 * (1 - alpha):.4g}% for the number of checks (Bonferroni).",
+        "source's. A check is supported if its whole interval lies in the claimed range, and contradicted if none "
+        "of it does. "
+        f"The intervals are widened to {100 * (1 - alpha):.4g}% for the number of checks (Bonferroni).",
         Table("Claims", ["Claim", "Verdict"], overview, (0, 1)),
         Table("Checks behind the verdicts", ["Model", "Figure", "Claimed", "Measured", "Verdict"], details, (0, 1, 4)),
     ]

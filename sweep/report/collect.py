@@ -23,7 +23,7 @@ class Finished:
     @cached_property
     def epochs(self) -> pd.DataFrame:
         try:
-            return pd.read_csv(self.folder.epochs_file, float_precision="round_trip")
+            return pd.read_csv(self.folder.epochs_file)
         except (OSError, ValueError) as error:
             raise InputError(f"{self.folder.epochs_file} cannot be read: {error}") from None
 

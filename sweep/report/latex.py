@@ -41,8 +41,9 @@ def _for_other_scripts(body: str) -> list[str]:
         r"\ifPDFTeX",
         r"\usepackage[T1]{fontenc}",
         *(
-            rf"\ifcsname u8:\detokenize{{{c}}}\endcsname\else\DeclareUnicodeCharacter{{{ord(c):04X}}}{{U+{ord(c):04X}}}\fi"
-            for c in others
+            rf"\ifcsname u8:\detokenize{{{character}}}\endcsname\else"
+            rf"\DeclareUnicodeCharacter{{{ord(character):04X}}}{{U+{ord(character):04X}}}\fi"
+            for character in others
         ),
         r"\else",
         r"\IfFileExists{ctex.sty}{\usepackage[scheme=plain]{ctex}}{}",

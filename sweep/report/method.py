@@ -5,7 +5,7 @@ from collections.abc import Callable
 from sweep.records import Audit, Environment
 from sweep.report.collect import Finished, Sweep
 from sweep.report.document import Block, Bullets, Table
-from sweep.spec import PLACEMENT_LAYERS
+from sweep.spec import PLACEMENT_LAYERS, RunSpec
 
 MAX_NAMED = 30
 ATTENTION_NOTES = {
@@ -25,8 +25,8 @@ def data_section(data: Audit) -> list[Block]:
     classes = [[name, *(f"{s.by_class[i]:,}" for s in data.splits.values())] for i, name in enumerate(data.names)]
     header = ["Split", "Images", "Without boxes", "Boxes", "Small", "Medium", "Large", "Of them ignored"]
     return [
-        f"{data.format} format, fingerprint {data.fingerprint[:12]}. Small is under 32×32 pixels of the original image, "
-        "and large from 96×96. Crowd regions and VOC's difficult objects are ignored in training and scoring.",
+        f"{data.format} format, fingerprint {data.fingerprint[:12]}. Small is under 32×32 pixels of the original "
+        "image, and large from 96×96. Crowd regions and VOC's difficult objects are ignored in training and scoring.",
         Table("Images and boxes", header, splits),
         Table("Boxes by class", ["Class", *data.splits], classes),
         Bullets(data.notes or ["The audit found nothing to mend or to warn of."]),
@@ -55,65 +55,50 @@ def mixed_conditions(sweep: Sweep) -> list[str]:
                 for value in dict.fromkeys(map(read, done.result.environments)):
                     runs.setdefault(value, []).append(done.folder.run.label)
             usual, *others = sorted(runs, key=lambda value: -len(runs[value])) or [""]
-            notes += [
-                f"{group} mixes {facet}. Most runs used {usual}, but these trained wholly or partly with {other}: "
-                f"{', '.join(runs[other][:MAX_NAMED])}{', ...' * (len(runs[other]) > MAX_NAMED)}."
-                for other in others
-            ]
+            for other in others:
+                names = ", ".join(runs[other][:MAX_NAMED]) + ", ..." * (len(runs[other]) > MAX_NAMED)
+                notes.append(
+                    f"{group} mixes {facet}. Most runs used {usual}, "
+                    f"but these trained wholly or partly with {other}: {names}."
+                )
     return notes
 
 
 def method_section(sweep: Sweep) -> list[Block]:
-    specs, finished = [run.spec for run in sweep.manifest.runs], sweep.finished()
+    finished = sweep.finished()
     environments = [environment for done in finished for environment in done.result.environments]
+    limit = sweep.manifest.dataset.splits["val"].detection_limit
+    by_topic = zip(*(_model_facts(run.spec) for run in sweep.manifest.runs), strict=True)
     items = [
-        f"Seeds: {', '.join(map(str, sweep.seeds))}. Within a seed, a baseline and its variants start from the same weights and see the same batches."
-    ]
-    items += _distinct(
-        [
-            f"{s.attention}: {ATTENTION_NOTES.get(s.attention) or f'a module with SHA-256 {s.module}'}."
-            for s in specs
-            if s.placement
-        ]
-    )
-    items += _distinct(
-        [
-            f"Placement {s.placement}: after layers {', '.join(map(str, PLACEMENT_LAYERS[s.placement]))}."
-            for s in specs
-            if s.placement
-        ]
-    )
-    items += _distinct(
-        [
-            f"{s.model} starts from pretrained weights with SHA-256 {s.train.pretrained}."
-            if s.train.pretrained
-            else "Trained from scratch."
-            for s in specs
-        ]
-    )
-    items += _distinct(
-        [f"Gates start {'as the identity' if s.train.gate_init == 'identity' else 'at random'}." for s in specs]
-    )
-    items += _distinct([_optimizer(done) for done in finished])
-    items += _distinct(
-        [
-            f"YOLO26 is scored on its {'one-to-many head, with NMS' if s.train.nms else 'one-to-one head, without NMS'}."
-            for s in specs
-            if s.family == "yolo26"
-        ]
-    )
-    items += [
-        "Scores are those of the EMA weights at the epoch with the highest validation mAP50-95, without early stopping. "
-        f"Every AP follows COCO's protocol, with up to {sweep.manifest.dataset.splits['val'].detection_limit} "
-        "detections for each image and class.",
-        "± is the standard deviation over seeds. A difference carries a 95% t interval from an additive model with seeds "
-        "as blocks, its residual variance pooled over the variants that share a baseline. Verdicts use Holm's "
+        f"Seeds: {', '.join(map(str, sweep.seeds))}. Within a seed, a baseline and its variants start from the same "
+        "weights and see the same batches.",
+        *(fact for facts in by_topic for fact in facts if fact),
+        *map(_optimizer, finished),
+        "Scores are those of the EMA weights at the epoch with the highest validation mAP50-95, without early "
+        f"stopping. Every AP follows COCO's protocol, with up to {limit} detections for each image and class.",
+        "± is the standard deviation over seeds. A difference carries a 95% t interval from an additive model with "
+        "seeds as blocks, its residual variance pooled over the variants that share a baseline. Verdicts use Holm's "
         "correction over the whole sweep, at 5%; the intervals are not corrected.",
+        *(f"Hardware: {hardware(environment)}." for environment in environments),
+        *(f"Versions: {software(environment)}." for environment in environments),
+        f"Training took {sum(done.result.seconds for done in finished) / 3600:,.2f} device hours.",
     ]
-    items += [f"Hardware: {text}." for text in _distinct([*map(hardware, environments)])]
-    items += [f"Versions: {text}." for text in _distinct([*map(software, environments)])]
-    items.append(f"Training took {sum(done.result.seconds for done in finished) / 3600:,.2f} device hours.")
-    return [Bullets(items), f"Recipe: {_recipe(sweep)}."]
+    return [Bullets(_distinct(items)), f"Recipe: {_recipe(sweep)}."]
+
+
+def _model_facts(spec: RunSpec) -> tuple[str, ...]:
+    """A sentence, or none, on each topic."""
+    weights = f"{spec.model} starts from pretrained weights with SHA-256 {spec.train.pretrained}."
+    head = "one-to-many head, with NMS" if spec.train.nms else "one-to-one head, without NMS"
+    gates = ("", "", "")
+    if spec.placement:
+        gates = (
+            f"{spec.attention}: {ATTENTION_NOTES.get(spec.attention) or f'a module with SHA-256 {spec.module}'}.",
+            f"Placement {spec.placement}: after layers {', '.join(map(str, PLACEMENT_LAYERS[spec.placement]))}.",
+            f"Gates start {'as the identity' if spec.train.gate_init == 'identity' else 'at random'}.",
+        )
+    start = weights if spec.train.pretrained else "Trained from scratch."
+    return start, *gates, f"YOLO26 is scored on its {head}." * (spec.family == "yolo26")
 
 
 def _optimizer(done: Finished) -> str:

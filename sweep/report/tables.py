@@ -171,7 +171,7 @@ def convergence_table(group: str, rows: list[Row]) -> Table:
         firsts = []
         for seed in seeds:
             epochs = row.variant.done[seed].epochs
-            firsts += epochs["epoch"][epochs["map"] >= baseline.done[seed].result.map_last].tolist()[:1]
+            firsts += epochs["epoch"][epochs["map"] >= baseline.done[seed].epochs["map"].iloc[-1]].tolist()[:1]
         mean = statistics.mean(firsts) if firsts else None
         cells.append([row.variant.name, number(mean, ".1f"), f"{len(firsts)} of {len(seeds)}"])
     header = ["Variant", "First epoch, mean", "Seeds that reach it"]

@@ -18,6 +18,10 @@ from sweep.report.method import data_section, method_section, mixed_conditions
 from sweep.store import SweepStore
 
 MAX_PANELS = 6
+GATES_NOTE = (
+    "A gate's value is its output over its input. The spread is that value's standard deviation over positions, "
+    "averaged over channels and up to 16 validation images: 0 means that it treats all positions alike."
+)
 CAPTIONS = {
     "gain": "Difference in mAP50-95 by ratio, with 95% intervals where there are two seeds or more.",
     "parameters": "mAP50-95 against parameters: mean and standard deviation over seeds.",
@@ -38,7 +42,7 @@ def write_report(store: SweepStore, against: str | None = None) -> Comparison:
         *answer(comparison, "."),
         *([Bullets(mixed)] if mixed else []),
         *results,
-        *([Heading("Claims"), *claims_section(sweep, Claims(**claims))] if claims else []),
+        *_section("Claims", claims_section(sweep, Claims(**claims)) if claims else []),
         *(Heading("Data"), *data_section(sweep.manifest.dataset)),
         *(Heading("Method"), *method_section(sweep)),
     ]
@@ -62,8 +66,9 @@ def _results(comparison: Comparison, pictures: dict[str, list[Picture]]) -> list
     gates = [table for group, rows in groups.items() if (table := tables.gate_table(group, rows)).rows]
     return [
         Heading("Cost"),
-        "Parameters are counted unfused. GFLOPs count convolutions and matrix products at the full image size. Latency is "
-        f"the median forward pass of one image, fused, in fp32, without NMS, in {' and '.join(runtimes)}.",
+        "Parameters are counted unfused. GFLOPs count convolutions and matrix products at the full image size. Latency "
+        f"is the fastest of up to 25 forward passes of one image, fused, in fp32, without NMS, "
+        f"as the median over seeds, in {' and '.join(runtimes)}.",
         *(tables.cost_table(group, rows) for group, rows in groups.items()),
         *pictures["parameters"],
         Heading("mAP"),
@@ -78,24 +83,18 @@ def _results(comparison: Comparison, pictures: dict[str, list[Picture]]) -> list
         Heading("Classes"),
         "Precision and recall are taken at IoU 0.5, at the best F1 on each class's curve.",
         *(table for group in groups for table in tables.class_tables(comparison, group)),
-        *([Heading("Ratio by model size"), ratios] if ratios.rows or pictures["gain"] else []),
+        *_section("Ratio by model size", [ratios] if ratios.rows or pictures["gain"] else []),
         *pictures["gain"],
         Heading("Learning"),
         *(tables.convergence_table(group, rows) for group, rows in groups.items()),
         *pictures["curves"],
-        *(
-            [
-                Heading("Gates"),
-                "A gate's value is its output over its input. The spread is that value's standard deviation over "
-                "positions, averaged over channels and up to 16 validation images: 0 means that it treats all "
-                "positions alike.",
-            ]
-            if gates
-            else []
-        ),
-        *gates,
+        *_section("Gates", [GATES_NOTE, *gates] if gates else []),
         *pictures["gates"],
     ]
+
+
+def _section(title: str, blocks: list[Block]) -> list[Block]:
+    return [Heading(title), *blocks] if blocks else []
 
 
 def _write_figures(comparison: Comparison) -> dict[str, list[Picture]]:

@@ -82,7 +82,7 @@ class Compute:
         return DTYPES[self.profile.mixed_precision if recipe.amp == "auto" else recipe.amp]
 
     def place(self, model: nn.Module) -> None:
-        model.to(self.device).to(memory_format=self.layout)  # type: ignore[call-overload]
+        model.to(self.device).to(memory_format=self.layout)
 
     def as_input(self, pixels: Tensor) -> Tensor:
         return pixels.to(self.device, non_blocking=True).to(torch.float32, memory_format=self.layout).div_(255)

@@ -14,6 +14,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 from sweep.yolo.model import Outputs
 
+Loss = Callable[[Outputs], tuple[Tensor, Tensor]]  # what to differentiate, and its parts for the log
 Work = Callable[[], None]
 Recorder = Callable[[Work, Work], tuple[Work, Work]]
 WARM_UP_PASSES = 2
@@ -23,37 +24,49 @@ class RecordedPass:
     """Serves batches of one shape. Gradients are added to each parameter's `grad`, which must stay in place."""
 
     def __init__(
-        self, forward: Callable[[Tensor], Outputs], parameters: list[nn.Parameter], sample: Tensor, record: Recorder
+        self,
+        forward: Callable[[Tensor], Outputs],
+        parameters: list[nn.Parameter],
+        sample: Tensor,
+        sample_loss: Loss,
+        record: Recorder,
     ) -> None:
         self.shape = sample.shape
         self._images = sample.clone()
-        self._outputs: Outputs = {}
         with torch.no_grad():
-            self._incoming = [torch.zeros_like(leaf) for leaf in tree_leaves(forward(sample)) if leaf.numel()]
+            self._outputs = forward(sample)
+        # Laid out as the loss makes them, because another layout takes other kernels, which round differently.
+        self._incoming = [torch.zeros_like(gradient) for gradient in self._through(sample_loss)[0]]
         accumulated: list[Any] = [parameter.grad for parameter in parameters]
 
         def run_forward() -> None:
             self._outputs = forward(self._images)
 
         def run_backward() -> None:
-            outputs = [leaf for leaf in tree_leaves(self._outputs) if leaf.numel()]
-            live = [index for index, leaf in enumerate(outputs) if leaf.requires_grad]
-            gradients = torch.autograd.grad([outputs[i] for i in live], parameters, [self._incoming[i] for i in live])
-            torch._foreach_add_(accumulated, gradients)
+            torch._foreach_add_(accumulated, torch.autograd.grad(_filled(self._outputs), parameters, self._incoming))
             # A living autograd graph would tie the parameters' gradients to the stream that it was built on.
             self._outputs = tree_map(Tensor.detach, self._outputs)
 
         self._forward, self._backward = record(run_forward, run_backward)
 
-    def run(self, images: Tensor, backward_from: Callable[[Outputs], Tensor]) -> Tensor:
-        """`backward_from` takes the loss of the outputs and calls its `backward`. Its result is passed on."""
+    def run(self, images: Tensor, loss: Loss) -> Tensor:
+        """Returns the loss's parts."""
         self._images.copy_(images)
         self._forward()
-        outputs = tree_map(lambda leaf: leaf.detach().requires_grad_(leaf.numel() > 0), self._outputs)
-        result = backward_from(outputs)
-        torch._foreach_copy_(self._incoming, [leaf.grad for leaf in tree_leaves(outputs) if leaf.numel()])
+        gradients, parts = self._through(loss)
+        torch._foreach_copy_(self._incoming, gradients)
         self._backward()
-        return result
+        return parts
+
+    def _through(self, loss: Loss) -> tuple[tuple[Tensor, ...], Tensor]:
+        outputs = tree_map(lambda leaf: leaf.detach().requires_grad_(leaf.numel() > 0), self._outputs)
+        total, parts = loss(outputs)
+        return torch.autograd.grad(total, _filled(outputs)), parts
+
+
+def _filled(outputs: Outputs) -> list[Tensor]:
+    """Without the empty tensors that only carry the feature maps' shapes."""
+    return [leaf for leaf in tree_leaves(outputs) if leaf.numel()]
 
 
 def record_cuda_graphs(forward: Work, backward: Work) -> tuple[Work, Work]:

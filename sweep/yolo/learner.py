@@ -67,16 +67,17 @@ class Learner:
             self._advance_loss(1)
 
     def _accumulate(self, batch: Batch) -> Tensor:
-        def backward_from(outputs: Outputs) -> Tensor:
-            loss, parts = self.criterion(outputs, batch.targets)
-            self.scaler.scale(loss.sum()).backward()
-            return torch.stack(list(parts.values()))
-
         # A user's module may draw random numbers, and must not get other ones in another cohort.
         self.compute.seed(seed_for(self.spec.seed, MODEL, self.step))
         if self.recorded and self.recorded.shape == batch.images.shape:
-            return self.recorded.run(batch.images, backward_from)
-        return backward_from(self._forward(batch.images))
+            return self.recorded.run(batch.images, partial(self._loss, batch))
+        total, parts = self._loss(batch, self._forward(batch.images))
+        total.backward()
+        return parts
+
+    def _loss(self, batch: Batch, outputs: Outputs) -> tuple[Tensor, Tensor]:
+        loss, parts = self.criterion(outputs, batch.targets)
+        return self.scaler.scale(loss.sum()), torch.stack(list(parts.values()))
 
     def _update(self) -> None:
         optimizer = self.schedule.optimizer
@@ -116,7 +117,9 @@ class Learner:
         self.scaler = torch.amp.GradScaler(enabled=False)
         try:
             eager = outcome()
-            self.recorded = RecordedPass(self._forward, self._parameters, batch.images, recorder)
+            self.recorded = RecordedPass(
+                self._forward, self._parameters, batch.images, partial(self._loss, batch), recorder
+            )
             tolerance = 0 if self.spec.train.deterministic else 0.01
             difference = torch.stack([(a - b).float().norm() for a, b in zip(eager, outcome(), strict=True)]).norm()
             if not difference <= tolerance * torch.stack([a.norm() for a in eager if a.is_floating_point()]).norm():

@@ -1,7 +1,6 @@
 """Facts about a finished model: its size, cost and speed, and what its gates do."""
 
 import hashlib
-import statistics
 import time
 from collections.abc import Mapping
 from copy import deepcopy
@@ -53,7 +52,7 @@ def gflops(model: DetectionModel, imgsz: int) -> float:
 
 @torch.no_grad()
 def latency_ms(model: DetectionModel, imgsz: int, compute: Compute) -> float:
-    """The median forward pass of one image in fp32."""
+    """The fastest forward pass of one image in fp32: other work on the machine only ever adds time."""
     # On a CPU, the thread's own time: other workers are training meanwhile.
     clock = time.perf_counter if compute.is_cuda else time.thread_time
     image = compute.as_input(torch.full((1, 3, imgsz, imgsz), 114, dtype=torch.uint8))
@@ -64,7 +63,7 @@ def latency_ms(model: DetectionModel, imgsz: int, compute: Compute) -> float:
         model(image)
         compute.synchronize()
         times.append(clock() - start)
-    return round(1000 * statistics.median(times[1:]), 3)
+    return round(1000 * min(times), 3)
 
 
 @torch.no_grad()

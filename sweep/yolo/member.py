@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
+from typing import Any
 
 import torch
 
@@ -89,7 +90,7 @@ class Member:
 
     def _save(self, first: Callable[[dict[str, torch.Tensor]], None]) -> None:
         self.wait()  # at most one copy of the state is in flight
-        state = self.learner.state() | {"seconds": self.seconds}
+        state: dict[str, Any] = self.learner.state() | {"seconds": self.seconds}
         step = "graphed" if self.learner.recorded else "eager"
         environment = Environment(profile=self.learner.compute.profile, step=step, versions=versions())
 

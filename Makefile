@@ -1,0 +1,44 @@
+PYTHON ?= python3
+VENV := .venv
+PY := $(VENV)/bin/python
+READY := $(VENV)/.installed
+BCCD ?= $(or $(CA_SWEEP_TEST_DATA),../shared/data)/bccd/data.yaml
+# gpu-check installs nothing: it takes .venv if that is there, and otherwise the machine's own Python.
+GPU_PYTHON ?= $(if $(wildcard $(READY)),$(PY),$(PYTHON))
+STAGES ?= tests search ours tuned default table
+
+.PHONY: help smoke test lint test-slurm bench bench-commands gpu-check
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-15s %s\n", $$1, $$2}' Makefile
+
+$(READY): pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(PY) -m pip install --quiet --no-compile --editable '.[dev]'
+	touch $@
+
+smoke: $(READY) ## Train a baseline and four ratios on generated data, and print the table
+	$(VENV)/bin/ca-sweep run configs/smoke.yaml
+
+test: $(READY) ## Run the tests; those that need a GPU skip without one
+	$(PY) -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal
+
+lint: $(READY) ## Check style and types
+	$(PY) -m ruff check .
+	$(PY) -m ruff format --check .
+	$(PY) -m mypy
+
+test-slurm: $(READY) ## As root on Debian: install Slurm, start it on loopback, test against it, stop it
+	command -v slurmd >/dev/null || { apt-get update -qq && DEBIAN_FRONTEND=noninteractive \
+		apt-get install -qq --no-install-recommends slurmctld slurmd slurm-client munge; }
+	$(PY) -m pytest --quiet -m slurm tests/backends
+
+bench: $(READY) ## Time one grid on the CPU as ca-sweep, as stock Ultralytics, and as tuned stock
+	$(PY) -m benchmarks.compare cpu --data $(BCCD) $(BENCH)
+
+bench-commands: $(READY) ## Time the other commands, on small and large inputs
+	$(PY) -m benchmarks.commands
+
+gpu-check: ## On a GPU, offline: the GPU tests, then the benchmark; STAGES picks some of the stages
+	$(if $(filter tests,$(STAGES)),$(GPU_PYTHON) -m pytest --quiet -m gpu tests/yolo/test_learner.py tests/test_resume.py)
+	$(if $(filter-out tests,$(STAGES)),$(GPU_PYTHON) -m benchmarks.compare gpu --stages $(filter-out tests,$(STAGES)) $(BENCH))

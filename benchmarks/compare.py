@@ -1,0 +1,191 @@
+"""One grid three ways: ca-sweep, a plain loop over `YOLO.train()`, and the fastest stock set-up that a search finds.
+
+Each stage adds its figures to `<work>/figures.json`, so stages can be run one at a time.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import yaml
+
+from benchmarks.generate import coco_like
+from benchmarks.meter import measure
+from sweep import costs, machine
+from sweep.commands import prepare
+from sweep.report.collect import collect
+from sweep.spec import Run
+
+STAGES = ("search", "ours", "tuned", "default", "table")
+GRIDS = {
+    "cpu": {
+        "device": "cpu",
+        "grid": {"size": "n", "seed": [0, 1]},
+        "train": {"epochs": 30, "imgsz": 192, "batch": 16, "nbs": 16, "optimizer": "AdamW", "lr0": 0.002},
+    },
+    "gpu": {
+        "device": "0",
+        "grid": {"size": ["n", "s"], "seed": 0},
+        "train": {"epochs": 4, "imgsz": 640, "batch": 64, "optimizer": "SGD"},
+    },
+}
+GPU_IMAGES = 1536, 128
+TRIAL_EPOCHS = 2
+SEARCH_SECONDS = 540
+# What ca-sweep's workers set for themselves, offered to stock through its environment.
+KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(2**31 - 1), "MALLOC_MMAP_MAX_": "0"}
+
+
+class Benchmark:
+    def __init__(self, kind: str, work: Path, data: Path | None, epochs: int | None) -> None:
+        self.kind, self.work = kind, work
+        # On a copy, because the stock scan writes into the dataset.
+        if data and not (work / "data").exists():
+            shutil.copytree(data.parent, work / "data", copy_function=shutil.copyfile)
+            for folder, _, _ in os.walk(work / "data"):
+                os.chmod(folder, 0o755)
+        self.data = work / "data" / data.name if data else coco_like(work / "data", *GPU_IMAGES)
+        config = GRIDS[kind] | {"data": str(self.data), "out": str(work / "ours")}
+        self.epochs = epochs or config["train"]["epochs"]
+        self.recipe = config["train"] = config["train"] | {
+            "epochs": self.epochs,
+            "close_mosaic": min(self.epochs // 3, 10),
+        }
+        (work / "grid.yaml").write_text(yaml.safe_dump(config))
+        self.plan = prepare(work / "grid.yaml", {}, lambda *_: None)
+        self._file = work / "figures.json"
+        self.figures = json.loads(self._file.read_text()) if self._file.exists() else {}
+
+    def keep(self, name: str, value: object) -> None:
+        self.figures[name] = value
+        self._file.write_text(json.dumps(self.figures, indent=1))
+
+    def stock(self, runs: list[Run], setup: dict, out: Path, timeout: float | None = None) -> dict:
+        shutil.rmtree(out, ignore_errors=True)
+        out.mkdir()
+        options = self.recipe | {"data": str(self.data), "device": self.plan.config.device} | setup
+        processes, env = (
+            options.pop("processes", 1),
+            os.environ | (KEEP_MEMORY if options.pop("keep_memory", 0) else {}),
+        )
+        runs = sorted(runs, key=lambda run: -costs.stock_size(run.spec)[1])
+        commands = []
+        for index in range(processes):
+            mine = [run.model_dump(mode="json") for run in runs[index::processes]]
+            (out / f"{index}.json").write_text(json.dumps({"runs": mine, "options": options, "out": str(out)}))
+            commands.append([sys.executable, "-m", "benchmarks.stock", out / f"{index}.json"])
+        with open(out / "log.txt", "w") as log:
+            seconds, memory = measure(commands, env=env, log=log, timeout=timeout)
+        epochs = [json.loads((out / run.label / "seconds.json").read_text()) for run in runs]
+        return {"seconds": seconds, "memory": memory, "epoch": steady_epoch(epochs, processes)}
+
+    def search(self) -> None:
+        """Change one thing at a time, and keep it if short trials project a shorter sweep."""
+        cores, on_gpu = machine.cores(), self.kind == "gpu"
+        best = {"processes": 3 if on_gpu else cores, "cache": "ram", "plots": False}
+        best |= {"workers": max(cores // 3, 1)} if on_gpu else {}
+        changes = (
+            [{"processes": 5, "workers": max(cores // 5, 1)}, {"processes": 2, "workers": max(cores // 2, 1)}]
+            if on_gpu
+            else [{"keep_memory": True}, {"processes": 1}, {"processes": cores + 1}, {"cache": "disk"}]
+        )
+        changes += [{"deterministic": False}, {"amp": "bf16"}, {"compile": True}]
+        deadline, shortest, trials = time.monotonic() + SEARCH_SECONDS, float("inf"), []
+        timeout = None
+        for change in [{}, *changes]:
+            setup = best | change
+            left = deadline - time.monotonic()
+            try:
+                runs = [run for run in self.plan.runs if run.spec.size == "n"][: setup["processes"]]
+                trial = self.stock(
+                    runs,
+                    setup | {"epochs": TRIAL_EPOCHS, "close_mosaic": 0},
+                    self.work / "trial",
+                    timeout and max(min(timeout, left), 1),
+                )
+            except RuntimeError as error:
+                trials.append(f"{change}: {error}")
+            else:
+                rounds = -(-len(self.plan.runs) // len(runs))
+                projected = rounds * (trial["seconds"] + (self.epochs - TRIAL_EPOCHS) * trial["epoch"])
+                trials.append(f"{change or best}: projects {projected:.0f} s")
+                timeout = timeout or 4 * trial["seconds"]
+                if projected < shortest:
+                    best, shortest = setup, projected
+            print(trials[-1], flush=True)
+        self.keep("search", {"best": best, "trials": trials})
+
+    def ours(self) -> None:
+        shutil.rmtree(self.plan.store.path, ignore_errors=True)
+        with tempfile.TemporaryDirectory() as cache, open(self.work / "ours.txt", "w") as log:  # nothing scanned yet
+            command = [sys.executable, "-m", "sweep", "run", self.work / "grid.yaml"]
+            seconds, memory = measure([command], env=os.environ | {"CA_SWEEP_CACHE": cache}, log=log)
+        finished = {done.folder.run.run_id: done for done in collect(self.plan.store).finished()}
+        ordered = [finished[run.run_id] for run in self.plan.runs]
+        epoch = steady_epoch(
+            [list(done.epochs["seconds"]) for done in ordered], 1 if self.kind == "gpu" else machine.cores()
+        )
+        self.keep(
+            "ours", {"seconds": seconds, "memory": memory, "epoch": epoch, "maps": [d.result.best.map for d in ordered]}
+        )
+
+    def tuned(self) -> None:
+        self._stock_side("tuned", self.figures["search"]["best"])
+
+    def default(self) -> None:
+        self._stock_side("default", {})
+
+    def _stock_side(self, name: str, setup: dict) -> None:
+        figures = self.stock(self.plan.runs, setup, self.work / name)
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:  # so that this process never holds GPU memory
+            self.keep(name, figures | {"maps": pool.submit(_rescore, self.plan, self.work / name).result()})
+
+    def table(self) -> None:
+        images = len(self.plan.runs) * self.plan.data.splits["train"].images
+        print(f"\n{len(self.plan.runs)} runs of {self.epochs} epochs on {machine.describe()}; {machine.versions()}")
+        print(f"tuned: {self.figures.get('search', {}).get('best')}\n")
+        print("| Side | Wall (s) | ca-sweep is | Start-up and end (s) | Steady images/s | Peak GB | mAP50-95 |")
+        print("|:--|--:|--:|--:|--:|--:|--:|")
+        for name in ("default", "tuned", "ours"):
+            if side := self.figures.get(name):
+                ratio = f"{side['seconds'] / self.figures['ours']['seconds']:.2f}×" if "ours" in self.figures else ""
+                maps = [100 * value for value in side["maps"]]
+                print(
+                    f"| {name} | {side['seconds']:.0f} | {ratio} | {side['seconds'] - self.epochs * side['epoch']:.0f} "
+                    f"| {images / side['epoch']:.1f} | {side['memory']:.1f} "
+                    f"| {statistics.mean(maps):.1f} ± {statistics.stdev(maps):.1f} |"
+                )
+
+
+def steady_epoch(epochs_by_run: list[list[float]], parallel: int) -> float:
+    """The seconds in which all runs advance by one epoch, after the first."""
+    return sum(statistics.mean(epochs[1:]) for epochs in epochs_by_run) / parallel
+
+
+def _rescore(plan, out):
+    from benchmarks.rescore import rescore
+
+    return rescore(plan, out)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kind", choices=GRIDS)
+    parser.add_argument("--data", type=Path, help="a data.yaml; by default, generated images like COCO's")
+    parser.add_argument("--epochs", type=int)
+    parser.add_argument("--stages", nargs="+", choices=STAGES, default=STAGES)
+    parser.add_argument("--work", type=Path, help="by default, results/bench-<kind>")
+    arguments = parser.parse_args()
+    folder = (arguments.work or Path("results", f"bench-{arguments.kind}")).absolute()
+    folder.mkdir(parents=True, exist_ok=True)
+    benchmark = Benchmark(arguments.kind, folder, arguments.data, arguments.epochs)
+    for stage in arguments.stages:
+        getattr(benchmark, stage)()

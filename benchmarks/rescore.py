@@ -1,0 +1,35 @@
+"""Stock's best weights under our evaluator, so that all sides' mAP is the same measure."""
+
+from pathlib import Path
+
+import sweep.yolo  # noqa: F401
+
+# isort: split
+from ultralytics.nn.tasks import load_checkpoint
+
+from sweep.image_cache import SplitImages
+from sweep.plan import Plan
+from sweep.scoring import Scorer
+from sweep.yolo.device import Compute, offer_profile, resolve_devices
+from sweep.yolo.evaluate import Evaluation
+from sweep.yolo.learner import Learner
+from sweep.yolo.stream import ValidationStream
+
+
+def rescore(plan: Plan, out: Path) -> list[float]:
+    device = resolve_devices(plan.config.device)[0]
+    compute = Compute.start(device, offer_profile(device), deterministic=True)
+    recipe, val = plan.runs[0].spec.train, plan.job.dataset.splits["val"]
+    stream, scorer = (
+        ValidationStream(SplitImages(val, recipe.imgsz, 2**30), recipe, compute, 0),
+        Scorer(val, len(plan.data.names)),
+    )
+    maps = []
+    for run in plan.runs:
+        learner = Learner(run.spec, plan.data, plan.job.sources, compute)
+        learner.ema.ema.load_state_dict(load_checkpoint(out / run.label / "weights/best.pt")[0].state_dict())
+        evaluation = Evaluation(learner, val, scorer.limit)
+        for batch in stream:
+            evaluation.add(batch)
+        maps.append(scorer.score(evaluation.detections()).map)
+    return maps

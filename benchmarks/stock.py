@@ -1,0 +1,38 @@
+"""The stock side: a loop over `YOLO.train()`, with the same attention attached. One process of `compare`."""
+
+import json
+import sys
+import time
+from pathlib import Path
+
+import sweep.yolo  # noqa: F401  (offline, and away from the user's settings)
+
+# isort: split
+from ultralytics import YOLO
+from ultralytics.models.yolo.detect import DetectionTrainer
+
+from sweep.sources import Sources
+from sweep.spec import Run
+from sweep.yolo.model import attach_gates
+
+
+def train(run: Run, options: dict, out: Path) -> None:
+    class WithGates(DetectionTrainer):
+        def get_model(self, *args, **kwargs):
+            model = super().get_model(*args, **kwargs)
+            attach_gates(model, run.spec, Sources())
+            return model
+
+    marks = []
+    model = YOLO(f"{run.spec.model}.yaml")
+    for event in ("on_train_epoch_start", "on_fit_epoch_end"):
+        model.add_callback(event, lambda _: marks.append(time.monotonic()))
+    model.train(trainer=WithGates, seed=run.spec.seed, pretrained=False, project=out, name=run.label, **options)
+    epochs = [end - start for start, end in zip(marks[::2], marks[1::2], strict=False)]
+    (out / run.label / "seconds.json").write_text(json.dumps(epochs))
+
+
+if __name__ == "__main__":
+    order = json.loads(Path(sys.argv[1]).read_text())
+    for record in order["runs"]:
+        train(Run(**record), order["options"], Path(order["out"]))

@@ -1,0 +1,107 @@
+"""Against a real Slurm: `make test-slurm`."""
+
+import os
+import signal
+import subprocess
+
+import pytest
+
+from tests.backends.cluster import ask, running_slurm
+from tests.support import cli, hashes, misbehaving_gate, outcome, run_folder, started, statuses, wait_until
+
+pytestmark = pytest.mark.slurm
+GATE = "yolo11n-Gate-s0"
+SLURM = ["--backend", "slurm", "--set", "slurm.jobs=1", "--set", "slurm.cpus=2"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def cluster():
+    with running_slurm():
+        yield
+
+
+@pytest.fixture(scope="module")
+def slow(tiny, tmp_path_factory):
+    """A grid that crawls while a file exists: its options, that file, and its folder after a local run."""
+    folder = tmp_path_factory.mktemp("slow")
+    options, flag = misbehaving_gate(folder, "time.sleep(0.5)")
+    options = [tiny, *options, "--epochs", 12]
+    flag.unlink()
+    cli("run", *options, "--out", folder / "local")
+    return options, flag, folder / "local"
+
+
+def queue():
+    return ask("squeue", "--noheader", "--array", "--format=%i %T %P").splitlines()
+
+
+def wait_for_checkpoints(out):
+    wait_until(lambda: len(list(out.glob("runs/*/checkpoint.pt"))) == 3)
+
+
+def finish(out, flag):
+    flag.unlink()
+
+    def is_over():
+        for line in queue():
+            if "PENDING" in line:  # a requeued job would wait for minutes
+                ask("scontrol", "update", f"jobid={line.split()[0]}", "starttime=now")
+        return not queue()
+
+    wait_until(is_over, 180)
+
+
+def test_preempted_sweep_outlives_its_shell_and_ends_as_a_local_one(slow, tmp_path):
+    options, flag, local = slow
+    flag.touch()
+    out = tmp_path / "out"
+    with started("run", *options, *SLURM, "--out", out) as process:
+        wait_for_checkpoints(out)
+        os.killpg(process.pid, signal.SIGHUP)
+    before = queue()
+    cli("run", out, "--detach")
+    assert queue() == before, "a second submission queues nothing twice"
+    job_id = before[0].split()[0]
+    assert {(run["job_id"], run["queue_state"]) for run in statuses(out).values()} == {(job_id, "RUNNING")}
+    assert "it has Slurm jobs" in cli("run", out, "--backend", "local", status=2).stderr
+
+    subprocess.run(["sbatch", "--partition=high", "--cpus-per-task=2", "--output=/dev/null", "--wrap=true"], check=True)
+    wait_until(lambda: f"{job_id} PENDING low" in queue())
+    assert statuses(out)[GATE]["state"] == "interrupted"
+    finish(out, flag)
+    assert "resuming" in (run_folder(out, GATE) / "log.txt").read_text()
+    assert outcome(out) == outcome(local), "the last job wrote the tables"
+
+
+def test_sweep_near_its_time_limit_requeues_itself(slow, tmp_path):
+    options, flag, local = slow
+    flag.touch()
+    cli("run", *options, *SLURM, "--set", "slurm.time=1", "--detach", "--out", tmp_path)
+    wait_until(lambda: any("requeueing" in log.read_text() for log in tmp_path.glob("slurm/*.out")))
+    finish(tmp_path, flag)
+    assert "resuming" in (run_folder(tmp_path, GATE) / "log.txt").read_text()
+    assert outcome(tmp_path) == outcome(local)
+
+
+def test_cancel_then_run_finishes_in_a_folder_with_an_awkward_name(slow, tmp_path, monkeypatch):
+    options, flag, local = slow
+    flag.touch()
+    monkeypatch.chdir(tmp_path)
+    out = tmp_path / 'it\'s a "$(touch pwned)"; `touch pwned` #1'
+    comment = "slurm.options={comment: 'a $(touch pwned) b'}"
+    cli("run", *options, "--backend", "slurm", "--set", "slurm.cpus=2", "--set", comment, "--detach", "--out", out)
+    wait_until(lambda: list(out.glob("runs/*/checkpoint.pt")))
+    assert len(queue()) > 1, "an array, of which some tasks still wait"
+    assert set(ask("squeue", "--noheader", "--format=%k").splitlines()) == {"a $(touch pwned) b"}
+    cli("cancel", out)
+    assert not queue()
+    flag.unlink()
+    cli("run", out, "--set", "slurm.cpus=1")
+    assert hashes(out) == hashes(local)
+    assert not [*tmp_path.rglob("pwned"), *out.glob("slurm")]
+
+
+def test_refusal_comes_in_sbatchs_words(tiny, tmp_path):
+    result = cli("run", tiny, *SLURM, "--set", "slurm.partition=nope", "--out", tmp_path, status=2)
+    assert "invalid partition specified: nope" in result.stderr
+    assert not queue()

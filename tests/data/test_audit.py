@@ -1,0 +1,119 @@
+import shutil
+import struct
+import zlib
+from pathlib import Path
+
+import pytest
+
+from sweep.data.opening import open_dataset
+from sweep.errors import SweepError
+from sweep.image_cache import SplitImages
+from tests.support import cli, real_data, write, write_yolo
+
+
+@pytest.fixture
+def data(tmp_path):
+    return write_yolo(tmp_path / "data", train=6, val=3).parent
+
+
+def refusal(path, *options):
+    return cli("plan", "--data", path, *options, status=2).stderr
+
+
+def notes(path, **options):
+    return "\n".join(open_dataset(str(path), **options).audit.notes)
+
+
+def test_what_has_one_reading_is_mended_and_counted(data):
+    for index in (1, 2):
+        write(data / f"labels/val/val{index}.txt", "")
+    write(data / "labels/val/val0.txt", "0 0.95 0.5 0.2 0.5\n1 0.5 0.5 0 0.5\n2 0.5 0.5 0.5 0.5\n2 0.5 0.5 0.5 0.5\n")
+    assert open_dataset(str(data)).splits["val"].boxes.tolist() == [[190.4, 48, 224, 144], [56, 48, 168, 144]]
+    shown = cli("plan", "--data", data).stdout
+    assert all(words in shown for words in ("clipped: 1.", "zero area, dropped: 1.", "twice, kept once: 1.", "too few"))
+
+
+def test_every_fault_is_listed_at_once_or_skipped(data):
+    write(data / "labels/train/train0.txt", "0 .5 .5 .1 .1\n\n3 .5 .5 .1 .1\n0 112 96 30 30\n")
+    write(
+        data / "labels/train/train1.txt", "0 .5 .5 -.1 .1\n0 1.6 .5 .1 .1\npit .5 .5 .1 .1\n0 .5 .5 .1\n0 nan .5 .1 .1"
+    )
+    write(data / "labels/train/train2.txt", "0 .5 .5 .1 .1".encode("utf-16"))
+    write(data / "images/val/val0.png", (data / "images/val/val0.png").read_bytes()[:500])
+    errors = refusal(data)
+    for words in (
+        *("train0.txt:3: class 3 is not among", "train0.txt:4: 112 looks like pixels"),
+        *("train1.txt:1: the box has a negative", "train1.txt:2: the box lies far outside"),
+        *("train1.txt:3: expected numbers", "train1.txt:4: expected `class", "train1.txt:5: a coordinate"),
+        *("train2.txt:1: not UTF-8", "val0.png: not a readable image", "--skip-bad"),
+    ):
+        assert words in errors
+    assert [len(split) for split in open_dataset(str(data), skip_bad=True).splits.values()] == [3, 2]
+    assert "train with faults, left out by --skip-bad: 3" in notes(data, skip_bad=True)
+
+
+def test_dataset_without_labels_is_refused(data):
+    shutil.rmtree(data / "labels")
+    assert "no labels at all in the train split" in refusal(data, "--skip-bad")
+
+
+def test_misspelt_validation_folder_is_not_replaced_by_a_split(data):
+    assert "val: images/vall was not found" in refusal(
+        write(data / "data.yaml", "train: images/train\nval: images/vall\nnc: 3")
+    )
+
+
+def test_leaked_images_leave_training_and_likely_copies_are_named(data):
+    shutil.copy(data / "images/val/val0.png", data / "images/train/train0.png")
+    (data / "images/train/train1.png").rename(data / "images/train/photo_jpg.rf.aaa.png")
+    (data / "images/val/val1.png").rename(data / "images/val/photo_jpg.rf.bbb.png")
+    assert len(open_dataset(str(data)).splits["train"]) == 5
+    assert "left out: 1 (train0.png)" in notes(data)
+    assert "flatters scores: 1 (photo_jpg)" in notes(data)
+
+
+def test_val_that_is_train_names_the_way_out(data):
+    assert "name no val at all" in refusal(write(data / "data.yaml", "train: images/train\nval: images/train\nnc: 3"))
+
+
+def test_set_without_validation_is_split_with_copies_kept_together(tmp_path):
+    write_yolo(tmp_path, train=30)
+    for file in [*tmp_path.glob("*/train/*")]:
+        number = int(file.stem.removeprefix("train"))
+        file.rename(file.with_stem(f"photo{number // 3}_jpg.rf.{number}"))
+    splits = open_dataset(str(tmp_path)).splits
+    train, val = ({Path(file).name.partition(".rf.")[0] for file in split.files} for split in splits.values())
+    assert (len(train), len(val), len(splits["val"]), train & val) == (8, 2, 6, set())
+    assert "no validation split" in notes(tmp_path)
+
+
+def test_input_past_a_limit_is_refused_without_reading_it(data):
+    def chunk(kind, content):
+        return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))
+
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", 50_000, 50_000, 8, 0, 0, 0, 0))
+    write(
+        data / "images/train/train0.png",
+        b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(b"0")) + chunk(b"IEND", b""),
+    )
+    with open(data / "labels/train/train1.txt", "wb") as file:
+        file.truncate(2**32)
+    errors = refusal(data)
+    assert "train0.png: larger than the limit of 250 megapixels" in errors
+    assert "train1.txt: larger than the limit of 16 MB" in errors
+
+
+def test_image_changed_during_a_sweep_is_not_trained_on(data):
+    images = SplitImages(open_dataset(str(data)).splits["val"], 64, budget=15_000)  # room for one image
+    first = images[0].copy()
+    for file in images.split.files:
+        shutil.copy(data / "images/train/train0.png", file)
+    assert (images[0] == first).all()
+    with pytest.raises(SweepError, match="has changed"):
+        images[1]
+
+
+def test_troubled_export_names_its_two_bad_label_files():
+    errors = refusal(real_data("roboflow-troubled"))
+    assert errors.count(".txt:1: class 3 is not among the 3 names") == 2
+    assert open_dataset(str(real_data("roboflow-troubled")), skip_bad=True).audit.splits["train"].images == 11 - 2 - 2

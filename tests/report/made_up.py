@@ -1,0 +1,51 @@
+"""A sweep folder whose results are drawn at random around chosen gains, with nothing trained."""
+
+import numpy as np
+
+from sweep.commands import begin
+from sweep.records import EPOCH_COLUMNS, METRICS, GateMaps, Result
+from tests.support import plan_of, write_yolo
+
+ENVIRONMENT = {
+    "profile": {"device": "cpu", "name": "a CPU", "mixed_precision": "fp32", "channels_last": True, "threads": 1},
+    "step": "eager",
+    "versions": {"torch": "2.0"},
+}
+
+
+def made_up_sweep(folder, gains, *, sizes="n", seeds="0,1,2", noise=0.005, missing=(), names="abc", epochs=5, **flags):
+    data = write_yolo(folder / "data", names=names, train=3, val=3)
+    plan = plan_of(
+        None, data=str(data), out=folder / "out", grid__size=sizes, grid__seed=seeds, train__epochs=epochs, **flags
+    )
+    begin(plan, [])
+    random = np.random.default_rng(0)
+    for run_folder in plan.folders:
+        run, spec = run_folder.run, run_folder.run.spec
+        value = 0.4 + 0.02 * np.sin(spec.seed) + gains.get(run.variant_label, 0) + random.normal(0, noise)
+        if run.label in missing:
+            continue
+        curve = [
+            dict.fromkeys(EPOCH_COLUMNS, 1 / n) | {"epoch": n, "map": value * n / epochs} for n in range(1, epochs + 1)
+        ]
+        run_folder.write_epochs(curve)
+        layers = (2, 4) if spec.placement else ()
+        run_folder.write_gate_maps(GateMaps(layers={layer: random.random((2, 4, 4)).tolist() for layer in layers}))
+        by_class = [{"ap": value, "ap50": 0.6, "precision": 0.7, "recall": 0.5}] * (len(names) - 1) + [None]
+        result = Result(
+            params=1_000_000 + (80_000 // spec.ratio if spec.ratio else 0),
+            gflops=6.5,
+            best_epoch=epochs,
+            best=dict.fromkeys(METRICS, value) | {"ap_s": None, "classes": by_class},
+            map_last=value,
+            test=None,
+            weights_sha256="0" * 64,
+            optimizer="SGD",
+            lr0=0.01,
+            latency_ms=10 + random.random(),
+            seconds=3600,
+            gates=[{"layer": layer, "mean": 0.25, "spread": 0.05 + random.normal(0, 1e-3)} for layer in layers],
+            environments=[ENVIRONMENT],
+        )
+        run_folder.write_result(result)
+    return plan.store

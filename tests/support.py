@@ -1,0 +1,174 @@
+"""Datasets, configs and commands for the tests."""
+
+import csv
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+import yaml
+from typer.testing import CliRunner
+
+from sweep.cli import app
+from sweep.commands import prepare
+from sweep.data import demo
+from sweep.data.pixels import encode
+
+ROOT = Path(__file__).parent.parent
+TINY = {
+    "device": "cpu",
+    "grid": {"ratio": 8, "seed": 0},
+    "train": {"epochs": 3, "imgsz": 64, "batch": 4, "nbs": 8, "warmup_epochs": 1.5, "close_mosaic": 1},
+}
+
+
+def real_data(name):
+    folder = Path(os.environ.get("CA_SWEEP_TEST_DATA", ROOT.parent / "shared" / "data")) / name
+    if not folder.exists():
+        pytest.skip(f"needs the {name} set in $CA_SWEEP_TEST_DATA")
+    return folder
+
+
+def write(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+def write_config(path, **config):
+    return write(path, yaml.safe_dump(config, allow_unicode=True))
+
+
+def write_yolo(root, names=demo.NAMES, seed=1, **counts):
+    random = np.random.default_rng(seed)
+    counts = counts or {"train": 10, "val": 4}
+    for split, count in counts.items():
+        for index in range(count):
+            pixels, lines = demo.draw_plate(random)
+            write(root / "images" / split / f"{split}{index}.png", encode(pixels, ".png"))
+            write(root / "labels" / split / f"{split}{index}.txt", "".join(lines))
+    return write_config(root / "data.yaml", names=list(names), **{split: f"images/{split}" for split in counts})
+
+
+def plan_of(config, **flags):
+    """`train__epochs=1` stands for `--set train.epochs=1`."""
+    flags = {key.replace("__", "."): value for key, value in flags.items()}
+    return prepare(config and Path(config), flags, lambda *_: None)
+
+
+def cli(*arguments, status=0):
+    """The command in this process. Its workers are real processes, forked from a server that tests share."""
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+@contextmanager
+def started(*arguments, env=None, **options):
+    """The command as a process group of its own."""
+    process = subprocess.Popen(
+        [sys.executable, "-m", "sweep", *map(str, arguments)],
+        env=os.environ | (env or {}) | {"PYTHONPATH": os.pathsep.join(_python_path(env))},
+        start_new_session=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        **options,
+    )
+    try:
+        yield process
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.communicate()
+        wait_until(lambda: not alive_in_group(process.pid))
+
+
+def _python_path(env):
+    return filter(None, [(env or {}).get("PYTHONPATH"), str(ROOT), os.environ.get("PYTHONPATH")])
+
+
+def with_hook(folder, source):
+    """An environment in which every Python process first runs `source`."""
+    return {"PYTHONPATH": str(write(folder / "hook" / "sitecustomize.py", source).parent)}
+
+
+def alive_in_group(group):
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if os.getpgid(process.pid) == group and process.status() != psutil.STATUS_ZOMBIE:
+                found.append(process)
+    return found
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+    return value
+
+
+def rows(path):
+    with open(path, newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def statuses(out):
+    return {run["label"]: run for run in json.loads(cli("status", out, "--json").stdout)["runs"]}
+
+
+def run_folder(out, label):
+    (folder,) = out.glob(f"runs/{label}-????????????")
+    return folder
+
+
+def hashes(out):
+    return {row["label"]: row["weights_sha256"] for row in rows(out / "runs.csv")}
+
+
+def outcome(out):
+    """Everything that an interruption must not change."""
+    assert all(hashes(out).values())
+    epochs = {file.parent.name: [row | {"seconds": ""} for row in rows(file)] for file in out.glob("runs/*/epochs.csv")}
+    return epochs, [(out / f"{name}.csv").read_bytes() for name in ("runs", "summary", "classes")]
+
+
+def snapshot(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+GATE = """
+import os, signal, time, torch
+
+class Gate(torch.nn.Module):
+    def __init__(self, channels):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.ones(1, channels, 1, 1))
+        self.steps = 0
+
+    def forward(self, x):
+        if self.training and isinstance(x, torch.Tensor) and len(x) == 4 and os.path.exists({flag!r}):
+            self.steps += 1
+            if self.steps > {after}:
+                {action}
+        return x * self.weight
+"""
+
+
+def misbehaving_gate(folder, action, after=0):
+    """A user's module that does `action` in each full training batch after the first `after`, while a file exists.
+
+    Returns the options that add it to the `tiny` grid, and that file.
+    """
+    flag = write(folder / "misbehave", "")
+    source = write(folder / "gate.py", GATE.format(flag=str(flag), action=action, after=after))
+    return ["--set", f"grid.attention=ca,{source}:Gate"], flag

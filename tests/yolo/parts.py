@@ -1,0 +1,26 @@
+"""The trainer's parts, put together in the tests' own process."""
+
+import torch
+
+from sweep.image_cache import SplitImages
+from sweep.records import Profile
+from sweep.yolo.device import Compute
+from sweep.yolo.learner import Learner
+from sweep.yolo.stream import TrainingStream
+
+PLAIN = Compute(
+    torch.device("cpu"), Profile(device="cpu", name="test", mixed_precision="fp32", channels_last=False, threads=1)
+)
+
+
+def learner_of(plan, index=1, compute=PLAIN):
+    return Learner(plan.runs[index].spec, plan.data, plan.job.sources, compute)
+
+
+def images_of(plan, split):
+    return SplitImages(plan.job.dataset.splits[split], plan.runs[0].spec.train.imgsz, 2**28)
+
+
+def stream_of(plan, compute=PLAIN):
+    spec = plan.runs[0].spec
+    return TrainingStream(images_of(plan, "train"), spec.train, spec.seed, compute, workers=0)

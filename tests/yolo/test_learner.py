@@ -1,0 +1,144 @@
+import io
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from sweep.errors import InputError
+from sweep.yolo import preflight
+from sweep.yolo.device import Compute, offer_profile
+from sweep.yolo.graphs import record_cuda_graphs
+from tests.support import ROOT, cli, hashes, plan_of, rows, write
+from tests.yolo.parts import PLAIN, learner_of, stream_of
+
+
+def rerun(forward, backward):
+    """A recorder for the CPU: like CUDA graphs it runs the work while recording, and a replay runs it again."""
+    forward()
+    backward()
+    return forward, backward
+
+
+def same(first, second):
+    for key in ("model", "ema", "optimizer", "gradients", "tally"):
+        torch.testing.assert_close(first.state()[key], second.state()[key], rtol=0, atol=0)
+
+
+def compute_for(device):
+    return PLAIN if device == "cpu" else Compute.start(device, offer_profile(device), deterministic=True)
+
+
+ON_EACH_DEVICE = pytest.mark.parametrize(
+    ("device", "recorder"), [("cpu", rerun), pytest.param("cuda:0", record_cuda_graphs, marks=pytest.mark.gpu)]
+)
+
+
+@ON_EACH_DEVICE
+@pytest.mark.parametrize("family", ["yolo11", "yolo26"])
+def test_recorded_pass_trains_to_the_same_bits_as_the_eager_one(tiny, device, recorder, family):
+    plan, compute = plan_of(tiny, grid__family=family), compute_for(device)
+    stream = stream_of(plan, compute)
+    eager, recorded = ([learner_of(plan, index, compute) for index in (0, 1)] for _ in range(2))
+    for step in range(8):
+        batch = stream.batch(step)
+        for learner in eager + recorded:
+            learner.train_step(batch)
+            if step == 3 and learner in recorded:  # with gradients half accumulated
+                assert learner.record(batch, recorder) is None
+    for pair in zip(eager, recorded, strict=True):
+        same(*pair)
+
+
+def failing(forward, backward):
+    forward()
+    raise RuntimeError("operation not permitted when stream is capturing")
+
+
+def forgetful(forward, backward):
+    rerun(forward, backward)
+    return forward, lambda: None
+
+
+@pytest.mark.parametrize(("recorder", "reason"), [(failing, "not permitted"), (forgetful, "differs")])
+def test_bad_recording_falls_back_and_leaves_no_trace(tiny, recorder, reason):
+    plan = plan_of(tiny)
+    tried, untouched, batch = learner_of(plan), learner_of(plan), stream_of(plan).batch(0)
+    assert reason in tried.record(batch, recorder)
+    tried.train_step(batch)
+    untouched.train_step(batch)
+    assert tried.recorded is None
+    same(tried, untouched)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"grid__family": "yolo26", "train__optimizer": "SGD"},
+        {"train__optimizer": "RAdam"},
+        {"train__amp": "fp16", "train__batch": 2, "train__nbs": 4},
+        {"train__amp": "bf16", "train__batch": 2, "train__nbs": 4},
+    ],
+    ids=["yolo26", "RAdam", "fp16", "bf16"],
+)
+def test_state_holds_all_that_the_next_step_depends_on(tiny, settings):
+    plan = plan_of(tiny, train__warmup_epochs=0, **settings)
+    stream, first, second = stream_of(plan), learner_of(plan), learner_of(plan)
+    for step in range(3):
+        first.train_step(stream.batch(step))
+    assert first.state()["gradients"]
+    torch.save(first.state(), content := io.BytesIO())
+    second.restore(torch.load(io.BytesIO(content.getvalue()), weights_only=True))
+    batch = stream.batch(3)
+    first.train_step(batch)
+    second.train_step(batch)
+    same(first, second)
+    assert first.state()["scaler"] == second.state()["scaler"]
+    assert bool(first.state()["scaler"]) == (settings.get("train__amp") == "fp16")
+
+
+def test_grid_that_does_not_fit_names_a_batch_that_does(tiny, tmp_path):
+    source = """
+import torch
+class Hungry(torch.nn.Module):
+    def __init__(self, channels):
+        super().__init__()
+    def forward(self, x):
+        torch.empty(2**50 if len(x) > 4 else 1)
+        return x
+"""
+    attention = f"ca,{write(tmp_path / 'my.py', source)}:Hungry"
+    plan = plan_of(tiny, grid__attention=attention, train__batch=8)
+    with pytest.raises(InputError, match=r"yolo11n-Hungry does not fit .* at batch 8. Batch 2 fits: pass --batch 2"):
+        preflight.check_memory(plan.job, [run.spec for run in plan.runs], "cpu")
+    plan = plan_of(tiny, grid__attention=attention, train__batch=2)
+    preflight.check_memory(plan.job, [run.spec for run in plan.runs], "cpu")
+
+
+def test_fork_server_loads_without_touching_cuda():
+    """A process that has started CUDA cannot fork workers that use it."""
+    script = """
+import sweep.yolo, torch
+calls = []
+torch._C._cuda_getDeviceCount = torch._C._cuda_init = lambda: calls.append(1) or 0
+torch.cuda._device_count_nvml = lambda: 1
+import sweep.backends.preload
+assert not calls and not torch.cuda.is_initialized()
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=ROOT)
+
+
+@pytest.mark.gpu
+def test_grid_too_large_for_the_gpu_is_refused_at_once(tiny, tmp_path):
+    options = ["--device", 0, "--sizes", "n,x", "--imgsz", 1280, "--batch", 256, "--out", tmp_path / "out"]
+    assert "fits: pass --batch" in cli("run", tiny, *options, status=2).stderr
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.gpu
+def test_gpu_learns_and_gives_the_same_weights_alone_and_in_a_cohort(tmp_path):
+    cli("run", "smoke", "--device", 0, "--out", tmp_path / "cohort")
+    cli("run", "smoke", "--device", 0, "--ratios", 8, "--set", "train.workers=1", "--out", tmp_path / "pair")
+    assert all(float(row["map50"]) > 0.5 for row in rows(tmp_path / "cohort/runs.csv"))
+    assert hashes(tmp_path / "pair").items() < hashes(tmp_path / "cohort").items()
+    assert "graphed step" in (tmp_path / "cohort/report.md").read_text()
