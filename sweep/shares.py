@@ -17,7 +17,7 @@ class Task:
 
 
 def lower_bound(tasks: Sequence[Task], devices: int) -> float:
-    """No cut finishes sooner: all the work must be done, and of the k·devices + 1 dearest runs, k + 1 share a device."""
+    """No cut finishes sooner: all work must be done, and of the k·devices + 1 dearest runs, k + 1 share a device."""
     costs = sorted((task.cost for task in tasks), reverse=True)
     crowded = max(sum(costs[last - k : last + 1]) for k, last in enumerate(range(0, len(costs), devices)))
     return max(_load(tasks, range(len(tasks))) / devices, crowded + min(task.stream_cost for task in tasks))

@@ -49,8 +49,8 @@ def parse_yaml(text: str, source: str) -> Any:
         return mapping
 
     try:
-        # YAML forbids a tab as spacing, but people type one after a colon or before a comment.
-        root = yaml.compose(text.replace("\t", "  "), yaml.BaseLoader)
+        # YAML takes neither a tab nor a no-break space as spacing, but people type the one and paste the other.
+        root = yaml.compose(text.replace("\t", "  ").replace("\xa0", " "), yaml.BaseLoader)
         return None if root is None else build(root, 0)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1

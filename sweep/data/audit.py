@@ -48,6 +48,9 @@ def audit(listing: Listing, facts: Mapping[str, Facts | str], *, path: str, form
     if "test" in counts and not any(counts["test"].by_class):
         del splits["test"], counts["test"]
     notes += [f"{what}: {count}." for what, count in mended.items() if count]
+    unseen = zip(listing.names, counts["train"].by_class, counts["val"].by_class, strict=True)
+    if untrained := [name for name, in_train, in_val in unseen if in_val and not in_train]:
+        notes.append(f"Classes that are in val but never in train, and so score 0: {_named(untrained)}.")
     notes += _too_few(counts["val"], listing.names)
     fingerprint = digest([listing.names, {name: split.fingerprint() for name, split in splits.items()}])
     record = Audit(

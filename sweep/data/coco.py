@@ -7,10 +7,11 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from sweep.data.listing import SPLIT_NAMES, Entry, ImageFinder, Listing, Row, Source, split_named_by
+from sweep.data.listing import SPLIT_NAMES, Entry, ImageFinder, Listing, Row, Source, class_name, split_named_by
 from sweep.errors import InputError, describe
 from sweep.files import read_text
 
@@ -51,6 +52,8 @@ def locate(path: Path) -> Source:
 
     def read() -> Listing:
         loaded = {split: _load(by_split[split]) for split in SPLIT_NAMES if split in by_split}
+        for first, second in combinations(loaded.values(), 2):
+            _refuse_renamed(first, second)
         # Roboflow adds a parent category that has no boxes. Files agree on names more surely than on ids.
         names = list(
             dict.fromkeys(n for file in loaded.values() for n in file.names.values() if n not in file.unused_parents)
@@ -80,11 +83,26 @@ def use_official_ground_truth(listing: Listing, path: Path) -> None:
     listing.notes.append(f"Validation is scored against {path.name}, with its areas and crowd regions.")
 
 
+def _refuse_renamed(first: _File, second: _File) -> None:
+    """One id under two names, each unknown to the other file, is either one class or two."""
+    mine, theirs = set(first.names.values()), set(second.names.values())
+    for category, name in first.names.items():
+        other = second.names.get(category, name)
+        if name not in theirs | first.unused_parents and other not in mine | second.unused_parents and other != name:
+            raise InputError(
+                f"category {category} is {name} in {first.path}, but {other} in {second.path}. "
+                "Give it one name, or list both classes in both files."
+            )
+
+
 def _split_of(file: Path) -> str | None:
     return split_named_by([*re.split(r"[\W_]+", file.stem), file.parent.name])
 
 
 def _looks_like_coco(file: Path) -> bool:
+    """By name too, so that a damaged file is an error and not a missing split."""
+    if file.name.startswith(("instances", "_annotations")) or split_named_by([file.stem]):
+        return True
     with open(file, "rb") as stream:
         return bool(re.search(rb'"(images|annotations|categories|licenses)"\s*:\s*\[', stream.read(2**16)))
 
@@ -96,9 +114,9 @@ def _load(path: Path) -> _File:
         categories = sorted(content["categories"], key=lambda category: category["id"])
         annotations = content.get("annotations") or []
         used = {annotation["category_id"] for annotation in annotations}
-        parents = {c.get("supercategory") for c in categories if c.get("supercategory") != c["name"]}
-        unused_parents = parents - {category["name"] for category in categories if category["id"] in used}
-        names = {category["id"]: str(category["name"]) for category in categories}
+        parents = {class_name(c.get("supercategory")) for c in categories if c.get("supercategory") != c["name"]}
+        unused_parents = parents - {class_name(category["name"]) for category in categories if category["id"] in used}
+        names = {category["id"]: class_name(category["name"]) for category in categories}
         images = [image | {"file_name": str(image["file_name"]), "id": str(image["id"])} for image in content["images"]]
         return _File(path, names, unused_parents, images, annotations)
     except json.JSONDecodeError as error:

@@ -2,6 +2,7 @@
 
 import operator
 import os
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
@@ -40,6 +41,11 @@ class Source:
     format: str
     inputs: list[str]
     read: Callable[[], Listing]
+
+
+def class_name(text: object) -> str:
+    """Labels typed on different systems spell an accent in two ways, and must not become two classes."""
+    return unicodedata.normalize("NFC", str(text)).strip()
 
 
 def place(entry: Entry, number: float) -> str:

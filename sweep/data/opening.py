@@ -13,6 +13,7 @@ from sweep.data.listing import Source, walk
 from sweep.data.scan import OnProgress, recall, remember, scan_images, stamp
 from sweep.errors import InputError
 from sweep.files import cache_dir, digest
+from sweep.yamlfile import read_yaml
 
 YAML_SUFFIXES = (".yaml", ".yml")
 
@@ -50,10 +51,16 @@ def _locate(path: Path) -> Source:
     return readers[path.suffix.lower()](path)
 
 
+def _describes_data(file: Path) -> bool:
+    """Not a sweep's config, whose `train` is a section, nor a model's."""
+    return isinstance(read_yaml(file).get("train"), str | list)
+
+
 def _locate_in_folder(folder: Path) -> Source:
     files = sorted(file for file in folder.iterdir() if not file.name.startswith("."))
-    yamls = [file for file in files if file.suffix.lower() in YAML_SUFFIXES and b"train" in file.read_bytes()]
-    yamls = [file for file in yamls if file.stem in ("data", "dataset")] or yamls
+    yamls = [file for file in files if file.suffix.lower() in YAML_SUFFIXES]
+    usual = [file for file in yamls if file.stem in ("data", "dataset")]
+    yamls = usual or [file for file in yamls if _describes_data(file)]
     if len(yamls) > 1:
         raise InputError(f"{folder} holds {' and '.join(file.name for file in yamls)}. Give the one that you mean.")
     if yamls:

@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 from xml.etree import ElementTree
 
-from sweep.data.listing import SPLIT_NAMES, Entry, ImageFinder, Listing, Source, place, split_named_by, walk
+from sweep.data.listing import SPLIT_NAMES, Entry, ImageFinder, Listing, Source, class_name, place, split_named_by, walk
 from sweep.errors import InputError
 from sweep.files import read_bytes, read_text
 
@@ -88,7 +88,7 @@ def _entry(file: str, split: str, finder: ImageFinder, classes: dict[str, int]) 
     width, height = (_number(tree.findtext(f"size/{side}")) for side in ("width", "height"))
     entry.stated_size = (width, height) if width > 0 and height > 0 else None
     for number, item in enumerate(tree.iterfind("object"), 1):
-        name = (item.findtext("name") or "").strip()
+        name = class_name(item.findtext("name") or "")
         x1, y1, x2, y2 = (_number(item.findtext(f"bndbox/{corner}")) for corner in CORNERS)
         if name and math.isfinite(x1 + y1 + x2 + y2):
             ignored = _number(item.findtext("difficult")) == 1  # VOC's protocol neither rewards nor punishes these

@@ -80,7 +80,7 @@ def _gain(comparison: Comparison, groups: Groups) -> Figure:
             axes.errorbar(x, y, margins, linestyle="none", capsize=3, label=name, **_look(index + 1))
         axes.axhline(0, color="0.5", linewidth=0.8)
         axes.set_xticks(range(len(ratios)), map(str, ratios))
-        ylabel = f"mAP50-95 minus {comparison.against or 'baseline'} (points)"
+        ylabel = f"Δ mAP50-95 from {comparison.against or 'baseline'}"
         axes.set(xlabel="Reduction ratio", ylabel=ylabel, xlim=(-0.5, max(len(ratios), 1) - 0.5))
     return _with_legend(figure)
 

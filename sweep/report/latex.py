@@ -1,5 +1,6 @@
 """A report's tables in booktabs style, as a document that compiles alone and from which they can be copied."""
 
+import re
 from collections.abc import Sequence
 
 from sweep.report.document import Table
@@ -15,7 +16,8 @@ _ESCAPES = str.maketrans(
 
 
 def escape(text: str) -> str:
-    return " ".join(text.split()).translate(_ESCAPES).replace("--", "-{}-")
+    text = " ".join(text.split()).translate(_ESCAPES)
+    return re.sub(r"(?<![\w-])-(?=\d+\.)", "$-$", text).replace("--", "-{}-")
 
 
 def to_latex(tables: Sequence[Table]) -> str:

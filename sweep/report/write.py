@@ -23,7 +23,7 @@ GATES_NOTE = (
     "averaged over channels and up to 16 validation images: 0 means that it treats all positions alike."
 )
 CAPTIONS = {
-    "gain": "Difference in mAP50-95 by ratio, with 95% intervals where there are two seeds or more.",
+    "gain": "Difference in mAP50-95 by ratio, in points, with 95% intervals where there are two seeds or more.",
     "parameters": "mAP50-95 against parameters: mean and standard deviation over seeds.",
     "sizes": "AP by object size: mean and standard deviation over seeds.",
     "curves": "Learning curves, as means over seeds. Losses are the sum of their three parts.",

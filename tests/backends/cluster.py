@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tests.support import wait_until
 
+# A requeued job waits until its credential has expired, which by default takes two minutes.
 CONFIG = """
 ClusterName=test
 SlurmctldHost={host}(127.0.0.1)

@@ -39,16 +39,9 @@ def wait_for_checkpoints(out):
     wait_until(lambda: len(list(out.glob("runs/*/checkpoint.pt"))) == 3)
 
 
-def finish(out, flag):
+def finish(flag):
     flag.unlink()
-
-    def is_over():
-        for line in queue():
-            if "PENDING" in line:  # a requeued job would wait for minutes
-                ask("scontrol", "update", f"jobid={line.split()[0]}", "starttime=now")
-        return not queue()
-
-    wait_until(is_over, 180)
+    wait_until(lambda: not queue(), 180, pause=0.5)
 
 
 def test_preempted_sweep_outlives_its_shell_and_ends_as_a_local_one(slow, tmp_path):
@@ -68,7 +61,7 @@ def test_preempted_sweep_outlives_its_shell_and_ends_as_a_local_one(slow, tmp_pa
     subprocess.run(["sbatch", "--partition=high", "--cpus-per-task=2", "--output=/dev/null", "--wrap=true"], check=True)
     wait_until(lambda: f"{job_id} PENDING low" in queue())
     assert statuses(out)[GATE]["state"] == "interrupted"
-    finish(out, flag)
+    finish(flag)
     assert "resuming" in (run_folder(out, GATE) / "log.txt").read_text()
     assert outcome(out) == outcome(local), "the last job wrote the tables"
 
@@ -78,7 +71,7 @@ def test_sweep_near_its_time_limit_requeues_itself(slow, tmp_path):
     flag.touch()
     cli("run", *options, *SLURM, "--set", "slurm.time=1", "--detach", "--out", tmp_path)
     wait_until(lambda: any("requeueing" in log.read_text() for log in tmp_path.glob("slurm/*.out")))
-    finish(tmp_path, flag)
+    finish(flag)
     assert "resuming" in (run_folder(tmp_path, GATE) / "log.txt").read_text()
     assert outcome(tmp_path) == outcome(local)
 

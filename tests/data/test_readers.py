@@ -223,6 +223,11 @@ def test_coco_faults_are_named(clean, tmp_path):
         assert words in str(error.value)
     with pytest.raises(InputError, match=r"val2017.json:1: not valid JSON"):
         opened(write(file, json.dumps(content)[:-40]))
+    with pytest.raises(InputError, match=r"val2017.json:1: not valid JSON"):
+        opened(write(file, "").parent.parent)
+    content["categories"][0]["name"] = "Stain"
+    with pytest.raises(InputError, match=r"category 11 is stain in .*, but Stain in"):
+        opened(write(file, json.dumps(content)))
 
 
 def test_voc_faults_are_named_and_difficult_objects_ignored(clean, tmp_path):
