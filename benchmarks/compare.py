@@ -34,7 +34,7 @@ GRIDS = {
     "gpu": {
         "device": "0",
         "grid": {"size": ["n", "s"], "seed": 0},
-        "train": {"epochs": 4, "imgsz": 640, "batch": 64, "optimizer": "SGD"},
+        "train": {"epochs": 3, "imgsz": 640, "batch": 64, "optimizer": "SGD"},
     },
 }
 GPU_IMAGES = 1536, 128

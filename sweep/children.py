@@ -1,5 +1,6 @@
 """How a worker or a loader process behaves toward its parent."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -21,4 +22,5 @@ def obey_parent(_worker_id: int = 0) -> None:
             os._exit(1)
 
     leave_signals_to_parent()
+    gc.freeze()  # garbage inherited through a fork may hold CUDA objects, which only the parent can free
     threading.Thread(target=watch, daemon=True).start()

@@ -54,7 +54,7 @@ def train(plan: Plan, tick: Tick, *, detach: bool) -> bool:
         if not left:
             return False
         with stop_on_signals() as stop:
-            shares = cut_shares(left, plan.data, len(devices))
+            shares = cut_shares(left, len(devices))
             local.execute(plan.job, shares, devices, stop, lambda: tick(stop()))
         return stop() and bool(plan.left())
 
@@ -95,7 +95,7 @@ def _submit(plan: Plan) -> None:
     with store.hold():
         waiting = queue.queued(store)
         if runs := begin(plan, [run for run in plan.left() if run.run_id not in waiting]):
-            slurm.submit(config, plan.job, cut_shares(runs, plan.data, config.slurm.jobs), report)
+            slurm.submit(config, plan.job, cut_shares(runs, config.slurm.jobs), report)
 
 
 def _follow(store: SweepStore, tick: Tick) -> bool:

@@ -276,7 +276,8 @@ def _axis_values(name: str, value: Any) -> list[Any]:
 
 
 def _split_commas(text: str) -> list[str]:
-    if (text.endswith(".pt") and text.count(".pt") == 1) or (USER_MODULE.fullmatch(text) and os.path.isabs(text)):
+    is_one_file = len(re.findall(r"\.pt\b|\.py:", text)) == 1 and (text.endswith(".pt") or USER_MODULE.fullmatch(text))
+    if os.path.isabs(text) and is_one_file:
         return [text]  # a path may hold a comma
     return [part.strip() for part in re.split("[,，]", text) if part.strip()]
 

@@ -11,8 +11,10 @@ _STOCK = {
 }
 # Copies of the weights in a checkpoint: the model, its EMA, the best EMA, two optimizer moments, the gradients.
 STATE_COPIES = 6
-# Making a batch takes about as long as training a model of this many GFLOPs on it (measured on a CPU).
-STREAM_GFLOPS = 0.5
+# Time and activations grow more slowly than GFLOPs do, because small models use a device less well.
+GROWTH = 0.65
+# Making an image's batch, in the units of `_heft`: on a CPU it takes about a twentieth of size n's step.
+STREAM_HEFT = 0.2
 
 
 def stock_size(spec: RunSpec) -> tuple[float, float]:
@@ -25,10 +27,23 @@ def weight_bytes(spec: RunSpec) -> int:
     return round(stock_size(spec)[0] * 4e6)
 
 
+def _heft(spec: RunSpec) -> float:
+    return _STOCK[spec.family][SIZES.index(spec.size)][1] ** GROWTH
+
+
+def cpu_worker_bytes(spec: RunSpec) -> int:
+    """A worker's memory in fp32, generously."""
+    an_image = 0.075e9 * _heft(spec) * (spec.train.training_sizes()[-1] / 640) ** 2
+    return round(0.3e9 + spec.train.batch * an_image + 3 * STATE_COPIES * weight_bytes(spec))
+
+
 def training_pflop(spec: RunSpec, data: Audit) -> float:
     """A backward pass costs two forward passes."""
-    return stock_size(spec)[1] * spec.train.epochs * (3 * data.splits["train"].images + data.splits["val"].images) / 1e6
+    passes = spec.train.epochs * (3 * data.splits["train"].images + data.splits["val"].images)
+    return stock_size(spec)[1] * passes / 1e6
 
 
-def stream_pflop(spec: RunSpec, data: Audit) -> float:
-    return STREAM_GFLOPS * (spec.train.imgsz / 640) ** 2 * spec.train.epochs * 3 * data.splits["train"].images / 1e6
+def relative_times(spec: RunSpec) -> tuple[float, float]:
+    """Of the run's steps and of making its batches. They compare only within one dataset."""
+    pixels = spec.train.epochs * (spec.train.imgsz / 640) ** 2
+    return _heft(spec) * pixels, STREAM_HEFT * pixels

@@ -233,8 +233,7 @@ class Watch:
     def _time_left(self, statuses: Sequence[RunStatus]) -> str:
         """From how fast the work left, weighted by each run's cost, has been shrinking."""
         left = sum(
-            costs.training_pflop(s.run.spec, self._plan.data)
-            * (1 - (s.progress.step / s.progress.steps if s.progress else 0))
+            costs.relative_times(s.run.spec)[0] * (1 - (s.progress.step / s.progress.steps if s.progress else 0))
             for s in statuses
             if s.state not in ("done", "failed")
         )

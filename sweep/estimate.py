@@ -8,7 +8,6 @@ import psutil
 from sweep import costs, shares
 from sweep.backends import local
 from sweep.backends.processes import Child
-from sweep.image_cache import ImageCache
 from sweep.job import Timing
 from sweep.plan import Plan, tasks_of
 from sweep.spec import RunSpec
@@ -46,7 +45,7 @@ def estimate_sweep(plan: Plan) -> Estimate:
         timings[key] = Child("timing:time_run", job, typical, devices[0]).result()
 
     slots = plan.config.slurm.jobs if plan.config.backend == "slurm" else len(devices)
-    cut = shares.cut(tasks_of(runs, plan.data), slots)
+    cut = shares.cut(tasks_of(runs), slots)
     loaders = local.loader_count(job, devices[: len(cut)])
     images = {name: split.images for name, split in plan.data.splits.items()}
     epochs_done = [folder.status().epochs_done for folder in plan.store.folders(runs)]
@@ -67,7 +66,7 @@ def estimate_sweep(plan: Plan) -> Estimate:
     # A timed worker held one model. Each further one adds its state, and one copy of a state is in flight.
     further = max(costs.STATE_COPIES * sum(costs.weight_bytes(runs[i].spec) for i in share) for share in cut)
     worker = max(timing.own_bytes for timing in timings.values()) + further
-    cache = ImageCache(job.dataset, [run.spec.train.imgsz for run in runs], enabled=bool(job.loading.cache))
+    cache = local.image_cache(job, runs, devices[: len(cut)])
     shared = max(timing.shared_bytes for timing in timings.values()) + cache.bytes + psutil.Process().memory_info().rss
     return Estimate(
         seconds=seconds,

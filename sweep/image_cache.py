@@ -56,10 +56,11 @@ class SplitImages:
 
 
 class ImageCache:
-    def __init__(self, dataset: Dataset, sizes: Iterable[int], *, enabled: bool) -> None:
+    def __init__(self, dataset: Dataset, sizes: Iterable[int], *, enabled: bool, reserved: int = 0) -> None:
+        """`reserved` is the memory that the workers will need for themselves."""
         self.dataset = dataset
         self._images = {}
-        budget = _budget() if enabled else 0
+        budget = _budget(reserved) if enabled else 0
         for imgsz in sorted(set(sizes)):
             for name in ("val", "train"):
                 images = self._images[name, imgsz] = SplitImages(dataset.splits[name], imgsz, budget)
@@ -73,7 +74,7 @@ class ImageCache:
         return self._images.get((split, imgsz)) or SplitImages(self.dataset.splits[split], imgsz, 0)
 
 
-def _budget() -> int:
+def _budget(reserved: int) -> int:
     """Loaders pass their batches through /dev/shm too, which is tiny in many containers."""
     shared = shutil.disk_usage("/dev/shm").free if os.path.isdir("/dev/shm") else math.inf
-    return int(MEMORY_SHARE * min(machine.free_memory(), shared))
+    return int(MEMORY_SHARE * min(max(machine.free_memory() - reserved, 0), shared))

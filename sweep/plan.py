@@ -37,9 +37,7 @@ class Plan:
     def disk_bytes(self, devices: int) -> tuple[int, int]:
         """What the runs left will keep, and the most that they need meanwhile, with their checkpoints."""
         kept = sum(2 * costs.weight_bytes(run.spec) for run in self.left())
-        sizes = [
-            [costs.weight_bytes(run.spec) for run in share] for share in cut_shares(self.left(), self.data, devices)
-        ]
+        sizes = [[costs.weight_bytes(run.spec) for run in share] for share in cut_shares(self.left(), devices)]
         at_once = sorted((2 * sum(share) + max(share) for share in sizes), reverse=True)[:devices]
         return kept, kept + costs.STATE_COPIES * sum(at_once)
 
@@ -54,16 +52,13 @@ def plan_sweep(config: Config, out: Path, dataset: Dataset) -> Plan:
     return Plan(config, job, store, folders, _changes(new, store.specs_outside(runs)) if new else [])
 
 
-def tasks_of(runs: Sequence[Run], data: Audit) -> list[shares.Task]:
+def tasks_of(runs: Sequence[Run]) -> list[shares.Task]:
     rank = {seed: index for index, seed in enumerate(dict.fromkeys(run.spec.seed for run in runs))}
-    return [
-        shares.Task(spec.cohort, rank[spec.seed], costs.training_pflop(spec, data), costs.stream_pflop(spec, data))
-        for spec in (run.spec for run in runs)
-    ]
+    return [shares.Task(run.spec.cohort, rank[run.spec.seed], *costs.relative_times(run.spec)) for run in runs]
 
 
-def cut_shares(runs: Sequence[Run], data: Audit, devices: int) -> list[Share]:
-    return [tuple(runs[index] for index in share) for share in shares.cut(tasks_of(runs, data), devices)]
+def cut_shares(runs: Sequence[Run], devices: int) -> list[Share]:
+    return [tuple(runs[index] for index in share) for share in shares.cut(tasks_of(runs), devices)]
 
 
 def _changes(new: Sequence[RunSpec], old: Sequence[RunSpec]) -> list[str]:

@@ -15,6 +15,7 @@ from tests.support import (
     cli,
     hashes,
     outcome,
+    plan_of,
     real_data,
     rows,
     run_folder,
@@ -150,6 +151,17 @@ def test_real_dataset_trains_and_reports(name, tmp_path):
     if name == "roboflow-troubled":
         assert "--skip-bad: 2" in report
         assert "also in val or test, left out: 2" in report
+
+
+def test_loaders_share_the_cores_that_the_job_is_allowed(tiny, monkeypatch):
+    from sweep.backends.local import loader_count
+
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
+    monkeypatch.setattr("sweep.machine._cgroup_limits", lambda _: [["3200000", "100000"]])
+    job, gpus = plan_of(tiny).job, [f"cuda:{index}" for index in range(4)]
+    assert [loader_count(job, devices) for devices in (gpus, gpus[:1], ["cpu"])] == [7, 16, 0]
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "12")
+    assert loader_count(job, gpus) == 2
 
 
 def test_estimate_grows_with_the_work(tiny, tmp_path):

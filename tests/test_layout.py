@@ -1,6 +1,7 @@
 """Imports point one way, and only workers load torch."""
 
 import ast
+import shutil
 
 import pytest
 
@@ -33,8 +34,6 @@ def test_imports_point_one_way():
 
 @pytest.mark.parametrize("command", ["status", "plan", "report", "run"])
 def test_command_on_a_finished_sweep_needs_no_torch(command, unbroken, tmp_path):
-    import shutil
-
     shutil.copytree(unbroken, tmp_path / "copy", ignore=shutil.ignore_patterns("*.pt"))
     env = with_hook(tmp_path, "import sys; sys.modules['torch'] = sys.modules['ultralytics'] = None")
     with started(command, tmp_path / "copy", env=env) as process:

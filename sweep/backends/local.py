@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from multiprocessing.connection import wait
 
-from sweep import machine
+from sweep import costs, machine
 from sweep.backends.processes import Child
 from sweep.backends.stopping import StopFlag
 from sweep.errors import StorageError, SweepError
@@ -37,13 +37,19 @@ def loader_count(job: Job, devices: Sequence[str]) -> int:
     return 0 if devices[0] == "cpu" else min(max(machine.cores() // len(devices) - 1, 1), MAX_LOADERS)
 
 
+def image_cache(job: Job, runs: Sequence[Run], devices: Sequence[str]) -> ImageCache:
+    reserved = devices.count("cpu") * max(costs.cpu_worker_bytes(run.spec) for run in runs)
+    sizes = [run.spec.train.imgsz for run in runs]
+    return ImageCache(job.dataset, sizes, enabled=bool(job.loading.cache), reserved=reserved)
+
+
 def execute(
     job: Job, shares: Sequence[Share], devices: Sequence[str], stop: StopFlag, tick: Callable[[], None]
 ) -> None:
     store = SweepStore(job.out)
-    sizes = [share[0].spec.train.imgsz for share in shares]
-    cache = ImageCache(job.dataset, sizes, enabled=bool(job.loading.cache))
-    loaders = loader_count(job, devices[: len(shares)])
+    working = devices[: len(shares)]
+    cache = image_cache(job, [run for share in shares for run in share], working)
+    loaders = loader_count(job, working)
     queue, free = deque(map(_Attempt, shares)), deque(devices)
     busy: dict[Child, tuple[_Attempt, str]] = {}
     try:

@@ -41,12 +41,22 @@ class CoordinateAttention(nn.Module):
         self.gain = _open_at_start(identity, self.rows, self.columns) ** 2
 
     def forward(self, x: Tensor) -> Tensor:
-        strips = torch.cat([x.mean(3, keepdim=True), x.mean(2, keepdim=True).transpose(2, 3)], 2)
-        strips = self.act(self.norm(self.reduce(strips)))
-        height = x.shape[2]
+        # Full-size tensors are handled with their axes in memory order. On channels-last input, the gradients of
+        # the means and products are otherwise made channels-first, which doubles the module's time on a CPU.
+        last = isinstance(x, Tensor) and x.stride(1) == 1  # while it is traced, x is no tensor
+
+        def as_stored(tensor: Tensor) -> Tensor:
+            return tensor.permute(0, 2, 3, 1) if last else tensor
+
+        def as_nchw(tensor: Tensor) -> Tensor:
+            return tensor.permute(0, 3, 1, 2) if last else tensor
+
+        height, stored = x.shape[2], as_stored(x)
+        by_row, by_column = (as_nchw(stored.mean(axis, keepdim=True)) for axis in ((2, 1) if last else (3, 2)))
+        strips = self.act(self.norm(self.reduce(torch.cat([by_row, by_column.transpose(2, 3)], 2))))
         rows = self.rows(strips[:, :, :height]).sigmoid() * self.gain
         columns = self.columns(strips[:, :, height:]).sigmoid().transpose(2, 3)
-        return x * rows * columns
+        return as_nchw(stored * as_stored(rows) * as_stored(columns))
 
 
 class SqueezeExcitation(nn.Module):

@@ -88,7 +88,9 @@ class Compute:
         return pixels.to(self.device, non_blocking=True).to(torch.float32, memory_format=self.layout).div_(255)
 
     def seed(self, value: int) -> None:
-        (torch.cuda.manual_seed if self.is_cuda else torch.default_generator.manual_seed)(value)
+        torch.default_generator.manual_seed(value)
+        if self.is_cuda:
+            torch.cuda.manual_seed(value)
 
     def synchronize(self) -> None:
         if self.is_cuda:

@@ -18,6 +18,7 @@ Loss = Callable[[Outputs], tuple[Tensor, Tensor]]  # what to differentiate, and 
 Work = Callable[[], None]
 Recorder = Callable[[Work, Work], tuple[Work, Work]]
 WARM_UP_PASSES = 2
+_recorded: list[torch.cuda.CUDAGraph] = []  # a pool cannot be used again once its last graph is gone
 
 
 class RecordedPass:
@@ -82,6 +83,7 @@ def record_cuda_graphs(forward: Work, backward: Work) -> tuple[Work, Work]:
         # thread_local: the thread that pins batches goes on allocating meanwhile.
         with torch.cuda.graph(graph, pool=pool, stream=stream, capture_error_mode="thread_local"):
             work()
+    _recorded.extend(graphs)
     return graphs[0].replay, graphs[1].replay
 
 

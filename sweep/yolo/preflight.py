@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import torch
 from torch.serialization import get_unsafe_globals_in_checkpoint
 
-from sweep import costs
+from sweep import costs, machine
 from sweep.errors import InputError, describe
 from sweep.job import Job
 from sweep.recipe import STRIDE
@@ -26,20 +26,15 @@ def check(job: Job, specs: Sequence[RunSpec], request: str | None) -> list[str]:
     devices = resolve_devices(request) if request else []
     # A spec that needs no file of the user's and freezes nothing is known to build.
     suspects = {
-        (
-            s.model,
-            s.module,
-            s.ratio if s.module else None,
-            s.placement if s.module else None,
-            s.train.pretrained,
-            s.train.freeze,
-        ): s
+        (s.model, s.module and s.variant, s.module, s.train.pretrained, s.train.freeze): s
         for s in reversed(specs)
         if s.module or s.train.pretrained or s.train.freeze
     }
     for spec in suspects.values():
         _check_model(spec, job)
-    if devices and devices[0] != "cpu":
+    if "cpu" in devices:  # a worker on each core, but no more than the memory holds
+        return devices[: max(machine.free_memory() // max(map(costs.cpu_worker_bytes, specs)), 1)]
+    if devices:
         check_memory(job, specs, min(devices, key=lambda device: torch.cuda.mem_get_info(device)[0]))
     return devices
 

@@ -115,6 +115,14 @@ class Hungry(torch.nn.Module):
     preflight.check_memory(plan.job, [run.spec for run in plan.runs], "cpu")
 
 
+def test_cpu_gets_no_more_workers_than_its_memory_holds(tiny, monkeypatch):
+    monkeypatch.setattr("sweep.machine.cores", lambda: 16)
+    monkeypatch.setattr("sweep.machine.free_memory", lambda: 16 * 10**9)
+    small, large = plan_of(tiny), plan_of(tiny, train__imgsz=640, train__batch=16)
+    counts = [len(preflight.check(plan.job, [run.spec for run in plan.runs], "cpu")) for plan in (small, large)]
+    assert counts == [16, 3]
+
+
 def test_fork_server_loads_without_touching_cuda():
     """A process that has started CUDA cannot fork workers that use it."""
     script = """

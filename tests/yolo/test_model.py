@@ -4,11 +4,13 @@ from itertools import product
 
 import pytest
 import torch
+import torch.nn.functional as F
 
 from sweep import costs
 from sweep.sources import Sources
 from sweep.spec import ATTENTIONS, PLACEMENT_LAYERS
 from sweep.yolo import measure
+from sweep.yolo.attention import CoordinateAttention
 from sweep.yolo.finish import weights_file
 from sweep.yolo.model import GATE, build_model, decode, gates_of, head_outputs
 from tests.support import cli, plan_of, rows, run_folder, write
@@ -50,6 +52,19 @@ def test_added_gflops_match_a_count_by_hand(tiny):
     layers = [(64, 80), (128, 40), (128, 20), (256, 10)]
     products = sum(2 * channels * (channels // 8) * (side + side) for channels, side in layers)
     assert variant - baseline == pytest.approx(2 * products / 1e9, rel=1e-6)
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=str)
+@pytest.mark.parametrize(("paper", "middle", "activation"), [(False, 2, F.relu), (True, 8, F.hardswish)])
+def test_coordinate_attention_is_its_definition(layout, paper, middle, activation):
+    gate, x = CoordinateAttention(16, 8, identity=False, paper=paper).eval(), torch.randn(2, 16, 5, 7)
+
+    def along(strip, convolution):
+        return convolution(activation(gate.norm(gate.reduce(strip[..., None])))).sigmoid()[..., 0]
+
+    expected = torch.einsum("nchw,nch,ncw->nchw", x, along(x.mean(3), gate.rows), along(x.mean(2), gate.columns))
+    torch.testing.assert_close(gate(x.contiguous(memory_format=layout)), expected)
+    assert gate.norm.num_features == middle
 
 
 def test_variants_start_from_the_baselines_weights(tiny):
