@@ -96,7 +96,7 @@ def introduction(plan: Plan) -> str:
         ignored = f", of them {sum(split.crowd_by_size):,} ignored regions" if any(split.crowd_by_size) else ""
         classes = [f"{label} {count:,}" for label, count in zip(data.names, split.by_class, strict=True)]
         lines += [
-            f"  {name}: {split.images:,} images, {sum(split.by_size):,} boxes "
+            f"  {name}: {split.images:,} images ({split.background:,} without boxes), {sum(split.by_size):,} boxes "
             f"({'/'.join(map(str, split.by_size))} small/medium/large{ignored})",
             f"    {', '.join(classes[:MAX_CLASSES_SHOWN])}{', ...' * (len(classes) > MAX_CLASSES_SHOWN)}",
         ]

@@ -84,7 +84,8 @@ class RunFolder:
             file.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')}  {text}\n")
 
     def write_progress(self, progress: Progress) -> None:
-        write_atomically(self.path / "progress.json", progress.model_dump_json(), sync=False)
+        with suppress(StorageError):  # no reason to stop training; on Windows, a reader is enough to cause it
+            write_atomically(self.path / "progress.json", progress.model_dump_json(), sync=False)
 
     def progress(self) -> Progress | None:
         with suppress(InputError):  # it is not synced, so a power cut may leave it empty

@@ -39,7 +39,7 @@ def saved_step(out, label):
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("0", marks=pytest.mark.gpu)])
 def test_killed_sweep_ends_with_the_same_weights(tiny, tmp_path, device):
-    options = ["--ratios", "4,8", "--epochs", KILLS + 2, "--device", device, "--set", "checkpoint_minutes=0.002"]
+    options = ["--ratios", "4,8", "--epochs", KILLS + 2, "--device", device, "--set", "checkpoint_minutes=0.01"]
     options += ["--set", "train.optimizer=MuSGD", "--set", f"train.close_mosaic={KILLS // 2}"]
     start = time.monotonic()
     cli("run", tiny, *options, "--out", tmp_path / "unbroken")
@@ -99,7 +99,7 @@ def stopped(once, tiny):
 
     def fill(folder):
         out = folder / "out"
-        options, flag = misbehaving_gate(folder, "time.sleep(0.25)")
+        options, flag = misbehaving_gate(folder, "time.sleep(0.75)", after=2)
         one_core = {"SLURM_CPUS_PER_TASK": "1"}  # so that all three are in one cohort
         with started("run", tiny, *options, "--out", out, env=one_core) as process:
             wait_until(lambda: len(list(out.glob("runs/*/checkpoint.pt"))) == 3)
@@ -185,16 +185,16 @@ def test_full_disk_is_a_clear_error_and_spoils_nothing(paused, unbroken):
 @pytest.mark.parametrize("how", ["sigterm", "cancel"])
 def test_busy_sweep_is_guarded_watched_and_stopped(tiny, tmp_path, how):
     out = tmp_path / "out"
-    options = misbehaving_gate(tmp_path, "time.sleep(0.1)")[0]
+    options = misbehaving_gate(tmp_path, "time.sleep(0.4)")[0]
     options += ["--epochs", 1000, "--set", "checkpoint_minutes=0.001", "--ratios", 8]
     with started("run", tiny, *options, "--out", out) as process:
-        first = wait_until(lambda: list(out.glob("runs/*Gate*/checkpoint.pt")))[0]
+        wait_until(lambda: len(list(out.glob("runs/*/checkpoint.pt"))) == 3)
         if how == "cancel":
             assert f"process {process.pid} on" in cli("run", out, status=2).stderr
             assert "3 running" in cli("report", out).stdout
             assert "Stopped" in cli("cancel", out).stderr
         else:
-            assert torch.load(first, weights_only=True)["history"]["epochs"] == [], "saved by the clock, mid-epoch"
+            assert statuses(out)[GATE]["epochs_done"] == 0, "it was saved by the clock, within its first epoch"
             os.killpg(process.pid, signal.SIGTERM)
         assert process.wait(20) == 130
     assert {run["state"] for run in statuses(out).values()} == {"interrupted"}

@@ -19,6 +19,8 @@ LARGEST_FRACTION = 2.0  # past this, a coordinate is not a fraction that slipped
 
 def locate(file: Path) -> Source:
     content = read_yaml(file)
+    if "kpt_shape" in content:  # its label lines would pass for polygons
+        raise InputError(f"{file}: kpt_shape marks a pose dataset, and ca-sweep trains on boxes or polygons")
     names = _names(content, file)
     notes: list[str] = []
     images: dict[str, list[str]] = {}
@@ -28,7 +30,7 @@ def locate(file: Path) -> Source:
         for item in stated if isinstance(stated, list) else [stated]:
             path = _resolve(str(item), str(content.get("path") or ""), file.parent)
             if path:
-                images.setdefault(split, []).extend(_images(path))
+                images.setdefault(split, []).extend(_images(path, file.parent))
                 if split == "val":
                     official = path.parent / "annotations" / f"instances_{path.stem}.json"
                     official = official if path.is_file() else path.parent.parent / "annotations" / official.name
@@ -103,7 +105,7 @@ def _resolve(item: str, root: str, here: Path) -> Path | None:
     return next((Path(os.path.normpath(path)) for path in candidates if os.path.exists(path)), None)
 
 
-def _images(path: Path) -> list[str]:
+def _images(path: Path, here: Path) -> list[str]:
     if path.is_dir():
         return walk(path, IMAGE_SUFFIXES)
     if path.suffix.lower() != ".txt":
@@ -113,7 +115,9 @@ def _images(path: Path) -> list[str]:
     for line in filter(None, map(str.strip, read_text(path, MAX_LIST_MB).splitlines())):
         folder, _, name = line.replace("\\", "/").rpartition("/")
         if folder not in folders:
-            folders[folder] = _resolve(folder, "", path.parent) or path.parent / folder
+            moved = here / Path(folder).name
+            found = _resolve(folder, "", path.parent) or _resolve(folder, "", here)
+            folders[folder] = found or (moved if moved.is_dir() else path.parent / folder)
         images.append(f"{folders[folder]}{os.sep}{name}")
     return images
 

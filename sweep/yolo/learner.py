@@ -135,7 +135,8 @@ class Learner:
 
     def check_finite(self) -> None:
         """Waits for the device, so it is called now and then."""
-        tensors = [tensor for tensor in self.ema.ema.state_dict().values() if tensor.is_floating_point()]
+        tensors = [tensor for tensor in self.model.state_dict().values() if tensor.is_floating_point()]
+        tensors += [] if self.scaler.is_enabled() else self._gradients  # a scaler skips an update that overflows
         if self._tally[-1] >= MAX_NON_FINITE_STEPS or not torch.stack(torch._foreach_norm(tensors)).isfinite().all():
             epoch = (self.step - 1) // self.schedule.per_epoch + 1
             other = " or set amp: bf16" if self.precision == torch.float16 else ""

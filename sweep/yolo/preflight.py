@@ -18,7 +18,8 @@ from sweep.yolo.learner import Learner
 from sweep.yolo.model import build_model, freeze, gates_of, head_outputs
 from sweep.yolo.stream import Batch
 
-MOSAIC_IMAGES = 4
+# The loss pads every image's boxes to the count of the fullest. A mosaic shows parts of four images.
+FULLEST_IMAGES_IN_A_MOSAIC = 2
 
 
 def check(job: Job, specs: Sequence[RunSpec], request: str | None) -> list[str]:
@@ -114,8 +115,7 @@ def check_memory(job: Job, specs: Sequence[RunSpec], device: str) -> None:
 def _fits(spec: RunSpec, size: int, beside: int, job: Job, compute: Compute) -> bool:
     data, device = job.dataset.audit, compute.device
     side = spec.train.training_sizes()[-1] // STRIDE * STRIDE
-    # The loss pads every image's boxes to the count of the fullest, and a mosaic joins several images.
-    boxes = data.splits["train"].most_in_one_image * MOSAIC_IMAGES // 2
+    boxes = data.splits["train"].most_in_one_image * FULLEST_IMAGES_IN_A_MOSAIC
     try:
         ballast = torch.empty(beside, dtype=torch.uint8, device=device)
         learner = Learner(spec, data, job.sources, compute)

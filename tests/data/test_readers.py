@@ -52,6 +52,18 @@ def test_data_yaml_as_users_have_it(clean, copy, text):
     assert fingerprint(write(copy / "data.yaml", text)) == fingerprint(copy) == fingerprint(clean)
 
 
+@pytest.mark.parametrize("prefix", ["images/train/", "/gone/set/images/train/", "C:\\set\\images\\train\\"])
+def test_list_in_a_subfolder_finds_its_images(clean, copy, prefix):
+    write(copy / "splits/train.txt", "".join(f"{prefix}train{n}.png\n" for n in range(5)))
+    write(copy / "data.yaml", "train: splits/train.txt\nval: images/val\n" + NAMES)
+    assert fingerprint(copy) == fingerprint(clean)
+
+
+def test_pose_labels_are_not_mistaken_for_polygons(copy):
+    with pytest.raises(InputError, match="pose dataset"):
+        opened(write(copy / "data.yaml", "train: images/train\nkpt_shape: [4, 2]\n" + NAMES))
+
+
 def test_label_files_as_users_have_them(clean, copy):
     for number, file in enumerate(sorted(copy.glob("labels/*/*.txt"))):
         lines = [line.replace(" ", "\t" if number % 2 else "  ") for line in reversed(file.read_text().splitlines())]
