@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs, so that `--help` and `status` start at once."""
 
 import functools
+import io
 import shlex
 import sys
 from collections.abc import Callable
@@ -84,6 +85,8 @@ def main(
     ] = False,
 ) -> None:
     """Does Coordinate Attention help a YOLO detector on your data, and at which ratio?"""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a class name may be beyond what the terminal's encoding holds
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def _prepare(options: dict[str, Any]) -> "Plan":
@@ -218,7 +221,7 @@ def export(
     from sweep.store import SweepStore
 
     options = OnnxOptions(imgsz, opset, dynamic, half, data)
-    display.say("\n".join(export_run(SweepStore(folder), run, size, format.value, to, options)))
+    display.say(*export_run(SweepStore(folder), run, size, format.value, to, options))
 
 
 @command

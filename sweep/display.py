@@ -10,10 +10,9 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from rich import box
+from rich.cells import cell_len
 from rich.console import Console
-from rich.measure import Measurement
-from rich.table import Table
+from rich.text import Text
 
 from sweep import costs
 
@@ -28,33 +27,30 @@ GB = 1e9
 MAX_CLASSES_SHOWN = 20
 
 
-def _console(*, stderr: bool = False) -> Console:
-    """Users' text is never read as markup."""
-    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
+def _console() -> Console:
+    """For standard error. Users' text is never read as markup."""
+    return Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
-def say(text: str) -> None:
-    _console().print(text)
+def say(*lines: str) -> None:
+    print(*lines, sep="\n")
 
 
 def note(text: str) -> None:
-    _console(stderr=True).print(text)
+    _console().print(text)
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: Sequence[int]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for column, title in enumerate(header):
-        table.add_column(title, justify="left" if column in text_columns else "right", overflow="fold")
-    for row in rows:
-        table.add_row(*row)
-    return table
+def _columns(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: Sequence[int]) -> list[str]:
+    """Aligned lines at their full width: a number that is cut short or folded is easily misread."""
+    table = [header, *rows]
+    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
 
+    def line(cells: Sequence[str]) -> str:
+        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(cells, widths, strict=True))
+        pairs = enumerate(zip(cells, gaps, strict=True))
+        return "  ".join(cell + gap if column in text_columns else gap + cell for column, (cell, gap) in pairs).rstrip()
 
-def _print_table(table: Table) -> None:
-    """At its full width: a number that is cut short or folded is easily misread."""
-    console = _console()
-    console.width = max(console.width, Measurement.get(console, console.options.update_width(10_000), table).maximum)
-    console.print(table)
+    return [line(header), line(["-" * width for width in widths]), *map(line, table[1:])]
 
 
 def _duration(seconds: float) -> str:
@@ -63,7 +59,7 @@ def _duration(seconds: float) -> str:
 
 @contextmanager
 def scan_progress() -> Iterator[Callable[[int, int], None]]:
-    console = _console(stderr=True)
+    console = _console()
     shown = time.monotonic()
     drawn = False
 
@@ -109,7 +105,7 @@ def _run_json(status: RunStatus) -> dict[str, Any]:
 
 def show_plan(plan: Plan, estimate: Estimate | None, *, as_json: bool) -> None:
     statuses = [folder.status() for folder in plan.folders]
-    kept, peak = estimate.disk_bytes if estimate else plan.disk_bytes(devices=1)
+    kept, peak = estimate.disk_bytes if estimate else plan.disk_bytes()
     if as_json:
         summary = {"dataset": plan.data.model_dump(), "changes": plan.changes, "disk_bytes": peak}
         timing = (
@@ -126,9 +122,8 @@ def show_plan(plan: Plan, estimate: Estimate | None, *, as_json: bool) -> None:
         ]
         for status in statuses
     ]
-    _print_table(_table(["Run", "Id", "State", "≈ Params (M)", "≈ GFLOPs", "≈ Training PFLOP"], rows, (0, 1, 2)))
-    where = "" if estimate else " on one device"
-    say(f"\nDisk: about {kept / GB:.2f} GB of weights to keep, and up to {peak / GB:.2f} GB with checkpoints{where}.")
+    say(*_columns(["Run", "Id", "State", "≈ Params (M)", "≈ GFLOPs", "≈ Training PFLOP"], rows, (0, 1, 2)))
+    say(f"\nDisk: about {kept / GB:.2f} GB of weights to keep, and up to {peak / GB:.2f} GB with checkpoints.")
     if estimate:
         say(f"Time: about {_duration(estimate.seconds)} ({estimate.seconds / 3600:,.2f} hours) on {estimate.devices}.")
         gpu = f", and {estimate.gpu_bytes / GB:.1f} GB on each GPU" if estimate.gpu_bytes else ""
@@ -173,7 +168,7 @@ def show_status(sweep: SweepStatus, *, as_json: bool) -> None:
         _status_cells(status) + [f"{job.job_id} {job.state}" if job else ""] * len(extra)
         for status, job in zip(sweep.runs, jobs, strict=True)
     ]
-    _print_table(_table([*STATUS_HEADER, *extra], rows, (0, 1, len(STATUS_HEADER))))
+    say(*_columns([*STATUS_HEADER, *extra], rows, (0, 1, len(STATUS_HEADER))))
     say("\n".join(["", _tally(sweep.runs), *(f"{s.run.label} failed: {s.cause}" for s in sweep.runs if s.cause)]))
 
 
@@ -183,7 +178,7 @@ class Watch:
     def __init__(self, plan: Plan) -> None:
         from rich.live import Live
 
-        self._plan, self._console = plan, _console(stderr=True)
+        self._plan, self._console = plan, _console()
         self._live = Live(console=self._console, auto_refresh=False, transient=True)
         self._statuses = {folder.run.run_id: folder.status() for folder in plan.folders}
         self._said_stopping = False
@@ -221,14 +216,15 @@ class Watch:
                 f"{label}: {', '.join([state, *facts])}" + (f": {status.cause}" if status.cause else "")
             )
 
-    def _view(self) -> Table:
+    def _view(self) -> Text:
         statuses = list(self._statuses.values())
         room = max(self._console.height - 6, 3)
         urgency = ("running", "failed", "interrupted", "pending", "done")
         shown = statuses if len(statuses) <= room else sorted(statuses, key=lambda s: urgency.index(s.state))[:room]
-        table = _table(STATUS_HEADER, map(_status_cells, shown), (0, 1))
-        table.caption = _tally(statuses) + self._time_left(statuses)
-        return table
+        lines = _columns(STATUS_HEADER, map(_status_cells, shown), (0, 1))
+        view = Text("\n".join([*lines, "", _tally(statuses) + self._time_left(statuses)]), no_wrap=True)
+        view.stylize("bold", 0, len(lines[0]))
+        return view
 
     def _time_left(self, statuses: Sequence[RunStatus]) -> str:
         """From how fast the work left, weighted by each run's cost, has been shrinking."""
@@ -252,7 +248,7 @@ def show_answer(comparison: Comparison, folder: str) -> None:
 
     table = main_table(comparison)
     say(table.caption)
-    _print_table(_table(table.header, table.rows, table.text_columns))
+    say(*_columns(table.header, table.rows, table.text_columns))
     for block in [*answer(comparison, folder), *mixed_conditions(comparison.sweep)]:
         if isinstance(block, Command):
             say(f"  {block.text}")

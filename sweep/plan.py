@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sweep import costs, shares
+from sweep import costs, machine, shares
 from sweep.config import Config
 from sweep.data.dataset import Dataset
 from sweep.grid import expand_grid
@@ -34,8 +34,9 @@ class Plan:
     def left(self) -> list[Run]:
         return [folder.run for folder in self.folders if not folder.is_done]
 
-    def disk_bytes(self, devices: int) -> tuple[int, int]:
+    def disk_bytes(self, devices: int | None = None) -> tuple[int, int]:
         """What the runs left will keep, and the most that they need meanwhile, with their checkpoints."""
+        devices = devices or (self.config.slurm.jobs if self.config.backend == "slurm" else machine.cores())
         kept = sum(2 * costs.weight_bytes(run.spec) for run in self.left())
         sizes = [[costs.weight_bytes(run.spec) for run in share] for share in cut_shares(self.left(), devices)]
         at_once = sorted((2 * sum(share) + max(share) for share in sizes), reverse=True)[:devices]

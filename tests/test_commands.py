@@ -146,7 +146,7 @@ def test_real_dataset_trains_and_reports(name, tmp_path):
     report = (tmp_path / "report.md").read_text()
     if name == "roboflow-yolo":
         assert row["ap_s"] == ""
-        assert "AP_S (0 objects)" in report
+        assert "AP_S (n = 0)" in report
         assert "| baseline | n/a | n/a |" in report
     if name == "roboflow-troubled":
         assert "--skip-bad: 2" in report

@@ -83,4 +83,4 @@ claims:
       - {measure: map, of: ca-r8, minus: baseline, claimed: 1.2}
   - text: >-
       11. CA's BatchNorm can silently be in the wrong mode. No sweep measures this: gates always train in training
-      mode here, and `ca-sweep export` checks each ONNX file against its model
+      mode here, and the export command checks each ONNX file against its model

@@ -109,7 +109,7 @@ def _sizes(comparison: Comparison, groups: Groups) -> Figure:
         for position, metric in enumerate(SIZE_METRICS):
             for index, row in enumerate(rows):
                 _point(axes, position + 0.7 * ((index + 0.5) / len(rows) - 0.5), row, metric, index)
-        labels = [f"{METRIC_NAMES[metric]}\n{n:,} objects" for metric, n in zip(SIZE_METRICS, counts, strict=True)]
+        labels = [f"{METRIC_NAMES[metric]}\nn = {n:,}" for metric, n in zip(SIZE_METRICS, counts, strict=True)]
         axes.set_xticks(range(3), labels)
         axes.set(ylabel="AP (points)", xlim=(-0.5, 2.5))
     return _with_legend(figure)

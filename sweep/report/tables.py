@@ -109,7 +109,7 @@ def size_table(comparison: Comparison, group: str) -> Table:
     counts = comparison.sweep.manifest.dataset.splits["val"].scored_by_size
     header = ["Variant"]
     for metric, count in zip(SIZE_METRICS, counts, strict=True):
-        header += [f"{METRIC_NAMES[metric]} ({count:,} objects)", "Δ"]
+        header += [f"{METRIC_NAMES[metric]} (n = {count:,})", "Δ"]
     cells = [
         [
             row.variant.name,
@@ -117,7 +117,7 @@ def size_table(comparison: Comparison, group: str) -> Table:
         ]
         for row in comparison.groups[group]
     ]
-    return Table(f"{group}: AP by object size", header, cells)
+    return Table(f"{group}: AP by object size, with the number of objects", header, cells)
 
 
 def class_tables(comparison: Comparison, group: str) -> Iterator[Table]:
@@ -160,7 +160,7 @@ def ratio_table(comparison: Comparison) -> Table:
                 cells.append(
                     [group, name, ratios[0], with_interval(first.gain), verdict, ratios[1], with_interval(lead)]
                 )
-    header = ["Model", "Attention", "Leading ratio", _versus(comparison), "Verdict", "Runner-up", "Lead over it"]
+    header = ["Model", "Attention", "Leading ratio", _versus(comparison), "Verdict", "Runner-up", "Δ from runner-up"]
     return Table("The ratio with the highest mAP50-95", header, cells, (0, 1, 4))
 
 
