@@ -102,7 +102,8 @@ def _write_figures(comparison: Comparison) -> dict[str, list[Picture]]:
     sweep = comparison.sweep
     store, finished = sweep.store, [result.model_dump_json() for result in sweep.results.values()]
     stamp = digest([__version__, comparison.against, [run.label for run in sweep.manifest.runs], finished])
-    stale = store.figures_stamp() != stamp
+    if stale := store.figures_stamp() != stamp:
+        store.write_figures_stamp("")  # a stop halfway must not leave new figures under the old stamp
     needs: dict[str, Callable[[Row], object]] = {
         "gain": lambda row: row.gain and row.variant.spec.ratio,
         "gates": lambda row: row.seeds and row.variant.spec.placement,

@@ -64,19 +64,16 @@ class Cohort:
                     finish(trained.learner, trained.ledger, trained.folder, self._cache, SweepStore(self._job.out))
                     self.members.remove(trained)
                 self._lap = time.monotonic()
-            elif time.monotonic() - self._saved > self._job.checkpoint_seconds:
-                self._save()
-                self._step()
             else:
                 self._step()
+                if time.monotonic() - self._saved > self._job.checkpoint_seconds:
+                    self._save()
         self._save()
         for member in self._each(self.members):
             with self.blaming(member.folder):
                 member.wait()
 
     def _step(self) -> None:
-        if not self.members:
-            return
         step = min(member.step for member in self.members)
         due = [member for member in self.members if member.step == step]
         batch = self._stream.batch(step)
