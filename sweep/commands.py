@@ -108,7 +108,7 @@ def _follow(store: SweepStore, tick: Tick) -> bool:
             if time.monotonic() >= next_poll:
                 if not queue.queued(store):
                     break
-                ending = cancelled or all(folder.is_done or folder.failure() for folder in folders)
+                ending = cancelled or all(folder.has_ended for folder in folders)
                 next_poll = time.monotonic() + (1 if ending else QUEUE_POLL_SECONDS)
             tick(cancelled)
             time.sleep(local.TICK_SECONDS)

@@ -46,6 +46,10 @@ REFUSED: dict[str, tuple[tuple[str, ...], str]] = {
 }
 
 
+def round_up_to_stride(pixels: int) -> int:
+    return math.ceil(pixels / STRIDE) * STRIDE
+
+
 class Record(BaseModel):
     """Frozen, typed, and strict about its keys."""
 
@@ -125,7 +129,7 @@ class Recipe(Record):
     @field_validator("imgsz")
     @classmethod
     def _whole_strides(cls, value: int) -> int:
-        return math.ceil(value / STRIDE) * STRIDE
+        return round_up_to_stride(value)
 
     @field_validator("optimizer")
     @classmethod

@@ -54,6 +54,11 @@ class RunFolder:
         return (self.path / "result.json").exists()
 
     @property
+    def has_ended(self) -> bool:
+        """Done or failed: no worker takes it up until the next `run`."""
+        return self.is_done or self.failure() is not None
+
+    @property
     def is_running(self) -> bool:
         return _is_held(self.path / ".lock")
 

@@ -78,7 +78,7 @@ def execute(
 
 def _after_death(attempt: _Attempt, error: SweepError, store: SweepStore) -> list[_Attempt]:
     """Try the share again, and at last each run alone, so that only the run that kills its worker fails."""
-    left = [folder for folder in store.folders(attempt.share) if not folder.is_done and not folder.failure()]
+    left = [folder for folder in store.folders(attempt.share) if not folder.has_ended]
     for folder in left:
         folder.log("\n".join([str(error), *getattr(error, "__notes__", [])]))
     if left and attempt.restarts < MAX_RESTARTS:

@@ -75,7 +75,7 @@ def work(job: Job, share: Share, grid: Sequence[Run], device: str, when_last: Ca
     import submitit
 
     store, job_id = SweepStore(job.out), submitit.JobEnvironment().job_id
-    folders = [folder for folder in store.folders(share) if not folder.is_done and not folder.failure()]
+    folders = [folder for folder in store.folders(share) if not folder.has_ended]
     if not folders or store.stop_requested:
         return
     deadline = _deadline(job_id)
@@ -94,7 +94,7 @@ def work(job: Job, share: Share, grid: Sequence[Run], device: str, when_last: Ca
                 folder.write_failure(str(error))
         else:
             local.execute(job, [tuple(folder.run for folder in folders)], devices[:1], stop, mind_the_clock)
-        left = [folder for folder in folders if not folder.is_done and not folder.failure()]
+        left = [folder for folder in folders if not folder.has_ended]
         if left and time.monotonic() > deadline and before == [folder.saved_at() for folder in folders]:
             for folder in left:
                 folder.write_failure("the job's time limit came before any progress. Raise slurm.time.")
@@ -102,7 +102,7 @@ def work(job: Job, share: Share, grid: Sequence[Run], device: str, when_last: Ca
         elif left and not store.stop_requested and _ask(job_id, "%T") == "RUNNING":
             print("saved; requeueing", file=sys.stderr)
             slurm("scontrol", "requeue", job_id)
-        if all(folder.is_done or folder.failure() for folder in store.folders(store.manifest().runs)):
+        if all(folder.has_ended for folder in store.folders(store.manifest().runs)):
             when_last(store)
 
 

@@ -15,7 +15,7 @@ from ultralytics.data.augment import LetterBox
 from sweep.data.dataset import Split
 from sweep.data.pixels import read_image
 from sweep.errors import InputError, SweepError, describe
-from sweep.recipe import STRIDE
+from sweep.recipe import STRIDE, round_up_to_stride
 
 CHECK_IMAGES = 4
 # The largest differences that pass, without and with --half: in scores, and in boxes as a share of the image's side.
@@ -27,7 +27,7 @@ def to_onnx(
     weights: Path, val: Split, imgsz: int, opset: int | None, dynamic: bool, half: bool, nms: bool
 ) -> tuple[bytes, str]:
     """The file's content, and a sentence on how it was checked."""
-    imgsz = -(-imgsz // STRIDE) * STRIDE
+    imgsz = round_up_to_stride(imgsz)
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         copy = shutil.copy(weights, folder)  # the exporter writes beside its input
         options = {"imgsz": imgsz, "opset": opset, "dynamic": dynamic, "quantize": 16 if half else None}

@@ -15,7 +15,7 @@ from ultralytics.nn.tasks import DetectionModel
 
 from sweep.data.pixels import resize
 from sweep.image_cache import SplitImages
-from sweep.recipe import STRIDE
+from sweep.recipe import round_up_to_stride
 from sweep.records import GateMaps, GateStats
 from sweep.yolo.device import Compute
 from sweep.yolo.model import gates_of
@@ -89,7 +89,7 @@ def observe_gates(model: DetectionModel, images: SplitImages, compute: Compute) 
     hooks = [gate.register_forward_hook(observer(layer)) for layer, gate in gates.items()]
     for index in range(min(len(images.split), GATE_IMAGES) if gates else 0):
         # Stretched to whole strides, not padded: a border would count as spread.
-        width, height = (-(-images.sizes[index] // STRIDE) * STRIDE).tolist()
+        width, height = map(round_up_to_stride, images.sizes[index].tolist())
         rgb = resize(images[index], width, height)[..., ::-1].copy()
         model(compute.as_input(torch.from_numpy(rgb).permute(2, 0, 1)[None]))
     for hook in hooks:
