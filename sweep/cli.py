@@ -2,7 +2,6 @@
 
 import functools
 import io
-import shlex
 import sys
 from collections.abc import Callable
 from enum import StrEnum
@@ -14,11 +13,13 @@ from typer import Argument, Option
 
 from sweep import __version__
 from sweep.errors import SweepError
+from sweep.phrases import quoted
 
 if TYPE_CHECKING:
     from sweep.plan import Plan
 
 STOPPED = 130
+HOW_TO_GO_ON = "Stopped. To go on: ca-sweep run {}"
 # Options of `run` and `plan`, and the config keys that they override.
 OVERRIDES = {
     **{name: name for name in ("data", "out", "device", "backend", "skip_bad")},
@@ -90,12 +91,12 @@ def main(
 
 
 def _prepare(options: dict[str, Any]) -> "Plan":
-    from sweep import commands, display
-    from sweep.config import parse_assignment
+    from sweep import commands, watch
+    from sweep.config_reader import parse_assignment
 
     flags = {key: options[name] for name, key in OVERRIDES.items() if options[name] not in (None, False)}
     flags |= dict(map(parse_assignment, options["assignments"] or []))
-    with display.scan_progress() as on_scan:
+    with watch.scan_progress() as on_scan:
         return commands.prepare(options["config"], flags, on_scan)
 
 
@@ -119,12 +120,12 @@ def run(
 ) -> None:
     """Train what is missing, then report. Running it again resumes."""
     plan = _prepare(locals())
-    from sweep import commands, display
+    from sweep import commands, display, watch
 
-    folder = shlex.quote(str(plan.store.path))
+    folder = quoted(plan.store.path)
     display.note(display.introduction(plan))
     try:
-        with display.Watch(plan) as tick:
+        with watch.Watch(plan) as tick:
             stopped = commands.train(plan, tick, detach=detach)
     except KeyboardInterrupt:
         if not plan.store.exists:
@@ -136,10 +137,10 @@ def run(
             f"The jobs go on. See them with `ca-sweep status {folder}`, or stop them with `ca-sweep cancel {folder}`."
         )
     elif stopped:
-        display.note(f"Stopped. To go on: ca-sweep run {folder}")
+        display.note(HOW_TO_GO_ON.format(folder))
     if stopped or detach:
         raise typer.Exit(STOPPED if stopped else 0)
-    display.show_answer(commands.report(plan.store), folder)
+    display.show_answer(commands.report(plan.store))
     if left := plan.left():
         logs = "each run's log.txt" + (f", and the jobs' logs in {plan.store.slurm_dir}" if jobs else "")
         raise SweepError(
@@ -197,7 +198,7 @@ def report(
     from sweep.report.write import write_report
     from sweep.store import SweepStore
 
-    display.show_answer(write_report(SweepStore(folder), against), shlex.quote(str(folder)))
+    display.show_answer(write_report(SweepStore(folder), against))
 
 
 @command
@@ -231,4 +232,4 @@ def cancel(folder: Folder) -> None:
     from sweep.store import SweepStore
 
     stopped = control.cancel(SweepStore(folder))
-    display.note(f"Stopped. To go on: ca-sweep run {shlex.quote(str(folder))}" if stopped else "It is not running.")
+    display.note(HOW_TO_GO_ON.format(quoted(folder)) if stopped else "It is not running.")

@@ -11,7 +11,7 @@ from sweep import machine
 from sweep.backends import local, queue, slurm
 from sweep.backends.stopping import stop_on_signals
 from sweep.claims import load_claims
-from sweep.config import load_config
+from sweep.config_reader import load_config
 from sweep.data.opening import open_dataset
 from sweep.data.scan import OnProgress
 from sweep.errors import InputError
@@ -59,10 +59,11 @@ def train(plan: Plan, tick: Tick, *, detach: bool) -> bool:
         return stop() and bool(plan.left())
 
 
-def report(store: SweepStore, against: str | None = None) -> Comparison:
+def report(store: SweepStore) -> Comparison:
+    """Also a Slurm job's last step. pandas and SciPy load only here."""
     from sweep.report.write import write_report
 
-    return write_report(store, against)
+    return write_report(store)
 
 
 def begin(plan: Plan, runs: list[Run]) -> list[Run]:

@@ -44,7 +44,7 @@ def estimate_sweep(plan: Plan) -> Estimate:
         typical = next((spec for spec in specs if spec.placement), specs[0])
         timings[key] = Child("timing:time_run", job, typical, devices[0]).result()
 
-    slots = plan.config.slurm.jobs if plan.config.backend == "slurm" else len(devices)
+    slots = plan.config.slots(len(devices))
     cut = shares.cut(tasks_of(runs), slots)
     loaders = local.loader_count(job, devices[: len(cut)])
     images = {name: split.images for name, split in plan.data.splits.items()}

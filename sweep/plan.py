@@ -36,7 +36,7 @@ class Plan:
 
     def disk_bytes(self, devices: int | None = None) -> tuple[int, int]:
         """What the runs left will keep, and the most that they need meanwhile, with their checkpoints."""
-        devices = devices or (self.config.slurm.jobs if self.config.backend == "slurm" else machine.cores())
+        devices = devices or self.config.slots(machine.cores())
         kept = sum(2 * costs.weight_bytes(run.spec) for run in self.left())
         sizes = [[costs.weight_bytes(run.spec) for run in share] for share in cut_shares(self.left(), devices)]
         at_once = sorted((2 * sum(share) + max(share) for share in sizes), reverse=True)[:devices]

@@ -61,7 +61,7 @@ def _word_as_bool(value: Any) -> Any:
     return words.get(value.lower(), value) if isinstance(value, str) else value
 
 
-Share = Annotated[float, Field(ge=0, le=1)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
 Amount = Annotated[float, Field(ge=0)]
 Pixels = Annotated[int, Field(ge=MIN_IMGSZ, le=MAX_IMGSZ)]
 WordAsBool = BeforeValidator(_word_as_bool)
@@ -82,39 +82,39 @@ class Recipe(Record):
 
     optimizer: str = "auto"
     lr0: Annotated[float, Field(gt=0)] | None = None
-    lrf: Share = 0.01
+    lrf: Fraction = 0.01
     momentum: Annotated[float, Field(gt=0, lt=1)] | None = None
     weight_decay: Amount = 0.0005
     warmup_epochs: Amount = 3.0
-    warmup_momentum: Share = 0.8
+    warmup_momentum: Fraction = 0.8
     warmup_bias_lr: Amount | None = None
     cos_lr: bool = False
     nbs: int = Field(64, ge=1)
 
     box: Amount = 7.5
     cls: Amount = 0.5
-    cls_pw: Share = 0.0
+    cls_pw: Fraction = 0.0
     dfl: Amount = 1.5
 
-    hsv_h: Share = 0.015
-    hsv_s: Share = 0.7
-    hsv_v: Share = 0.4
+    hsv_h: Fraction = 0.015
+    hsv_s: Fraction = 0.7
+    hsv_v: Fraction = 0.4
     degrees: Amount = 0.0
-    translate: Share = 0.1
-    scale: Share | tuple[Amount, Amount] = 0.5
+    translate: Fraction = 0.1
+    scale: Fraction | tuple[Amount, Amount] = 0.5
     shear: Amount = 0.0
-    perspective: Share = 0.0
-    flipud: Share = 0.0
-    fliplr: Share = 0.5
-    bgr: Share = 0.0
-    mosaic: Share = 1.0
-    mixup: Share = 0.0
-    cutmix: Share = 0.0
+    perspective: Fraction = 0.0
+    flipud: Fraction = 0.0
+    fliplr: Fraction = 0.5
+    bgr: Fraction = 0.0
+    mosaic: Fraction = 1.0
+    mixup: Fraction = 0.0
+    cutmix: Fraction = 0.0
     close_mosaic: int = Field(10, ge=0)
-    multi_scale: Share | tuple[Pixels, Pixels] = 0.0
+    multi_scale: Fraction | tuple[Pixels, Pixels] = 0.0
 
-    conf: Share = 0.001
-    iou: Share = 0.7
+    conf: Fraction = 0.001
+    iou: Fraction = 0.7
     max_det: int = Field(300, ge=1)
     agnostic_nms: bool = False
     nms: bool = True

@@ -16,6 +16,8 @@ EPOCH_COLUMNS = (
     "seconds",
 )
 COCO_DETECTIONS = 100
+GATE_IMAGES = 16  # validation images behind `Result.gates`
+LATENCY_PASSES = 25  # at most, behind `Result.latency_ms`
 
 State = Literal["pending", "running", "interrupted", "failed", "done"]
 

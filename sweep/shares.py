@@ -1,5 +1,6 @@
 """Cutting cohorts into shares so that the devices finish together. Pure: costs in, indices out."""
 
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -89,7 +90,7 @@ def _queue(tasks: Sequence[Task], loads: list[list[int]]) -> list[list[int]]:
             cohorts.setdefault(tasks[index].cohort, []).append(index)
         clock = 0.0
         for members in cohorts.values():
-            pieces = -(-len(members) // MAX_SHARE)
+            pieces = math.ceil(len(members) / MAX_SHARE)
             for share in (members[piece::pieces] for piece in range(pieces)):
                 starts.append((clock, tasks[share[0]].seed_rank, share))
                 clock += _load(tasks, share)

@@ -8,11 +8,11 @@ from sweep.backends.processes import Child
 from sweep.data.opening import open_dataset
 from sweep.errors import InputError
 from sweep.files import write_atomically
+from sweep.phrases import suggest
 from sweep.report.collect import collect, score
 from sweep.report.compare import BETTER, Comparison, compare
 from sweep.report.document import points, with_interval
 from sweep.store import RunFolder, SweepStore
-from sweep.yamlfile import suggest
 
 
 @dataclass(frozen=True)
@@ -45,17 +45,9 @@ def export_run(
             raise InputError("--format onnx needs onnx and onnxruntime: install ca-sweep with its extra, `[onnx]`")
         config = store.manifest().config
         val = open_dataset(options.data or config["data"], skip_bad=config["skip_bad"]).splits["val"]
-        imgsz = options.imgsz or folder.run.spec.train.imgsz
-        arguments = (
-            weights.absolute(),
-            val,
-            imgsz,
-            options.opset,
-            options.dynamic,
-            options.half,
-            folder.run.spec.train.nms,
-        )
-        content, check = Child("export:to_onnx", *arguments).result()
+        recipe = folder.run.spec.train
+        settings = options.imgsz or recipe.imgsz, options.opset, options.dynamic, options.half, recipe.nms
+        content, check = Child("export:to_onnx", weights.absolute(), val, *settings).result()
         lines.append(check)
     write_atomically(target, content)
     return [*lines, f"Wrote {target} from {folder.run.label}."]

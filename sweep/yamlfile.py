@@ -4,8 +4,7 @@ Every scalar is read as text, and the record that it goes into gives it a type. 
 number where one is wanted, and class names such as `no` or `007` stay as they are written.
 """
 
-import difflib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -61,11 +60,6 @@ def parse_yaml(text: str, source: str) -> Any:
         raise InputError(
             f"{source}: past the limit of {MAX_VALUES:,} values or {MAX_DEPTH} levels, with its aliases expanded"
         ) from None
-
-
-def suggest(word: str, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(word, list(known), n=1)
-    return f" Did you mean {close[0]}?" if close else ""
 
 
 def explain(error: ValidationError, place: Callable[[list[str]], str]) -> InputError:

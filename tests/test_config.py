@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from ultralytics.cfg import DEFAULT_CFG_DICT
 
-from sweep.config import bundled_configs, load_config, slurm_minutes
+from sweep.config import bundled_configs, slurm_minutes
+from sweep.config_reader import load_config
 from sweep.errors import InputError
 from sweep.grid import expand_grid
 from sweep.recipe import NAMED_OPTIMIZER_DEFAULTS, Recipe

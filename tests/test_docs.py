@@ -3,7 +3,8 @@ import re
 import pytest
 
 from sweep.claims import load_claims
-from sweep.config import Loading, bundled_configs, load_config
+from sweep.config import Loading, bundled_configs
+from sweep.config_reader import load_config
 from sweep.recipe import Recipe
 from tests.support import ROOT, write
 

@@ -9,14 +9,14 @@ from tests.support import ROOT, started, with_hook
 
 # A module may import from its own layer and from those before it.
 LAYERS = [
-    "__init__ errors files yamlfile children machine",
-    "recipe spec records config claims sources grid store costs shares",
+    "__init__ errors phrases files yamlfile children machine",
+    "recipe spec records config config_reader claims sources grid store costs shares",
     "data",
     "scoring image_cache job plan",
     "yolo report worker",
     "backends",
     "commands control estimate shipping",
-    "display",
+    "display watch",
     "cli __main__",
 ]
 RANK = {name: rank for rank, layer in enumerate(LAYERS) for name in layer.split()}

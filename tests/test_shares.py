@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sweep.config import load_config
+from sweep.config_reader import load_config
 from sweep.grid import expand_grid
 from sweep.plan import tasks_of
 from sweep.shares import MAX_SHARE, Task, cut, finish_time, lower_bound

@@ -10,6 +10,7 @@ from sweep.data.listing import SPLIT_NAMES, Entry, Listing
 from sweep.data.scan import Facts
 from sweep.errors import InputError
 from sweep.files import digest
+from sweep.phrases import first_few
 from sweep.records import COCO_DETECTIONS, Audit, SplitCounts
 
 VAL_SHARE = 0.2
@@ -135,4 +136,4 @@ def _too_few(val: SplitCounts, names: Sequence[str]) -> list[str]:
 
 
 def _named(items: Sequence[str]) -> str:
-    return f"{len(items)} ({', '.join(items[:MAX_NAMED])}{', ...' if len(items) > MAX_NAMED else ''})"
+    return f"{len(items)} ({first_few(items, MAX_NAMED)})"

@@ -8,8 +8,10 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
 
+from sweep.files import read_text
 from sweep.store import SweepStore
 
+MAX_LIST_MB = 512
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp")
 SPLIT_NAMES = {"train": ("train", "training"), "val": ("val", "valid", "validation"), "test": ("test", "testing")}
 
@@ -81,6 +83,19 @@ def split_named_by(words: Iterable[str]) -> str | None:
             if word.lower().rstrip("0123456789") in spellings:
                 return split
     return None
+
+
+def by_split_folder(root: Path, files: Iterable[str]) -> dict[str, list[str]]:
+    """Each file in the split that one of its folders names, or else in train."""
+    splits: dict[str, list[str]] = {}
+    for file in files:
+        splits.setdefault(split_named_by(Path(file).relative_to(root).parts[:-1]) or "train", []).append(file)
+    return splits
+
+
+def read_list(file: Path) -> list[str]:
+    """A text file with one image or class on each line."""
+    return [*filter(None, map(str.strip, read_text(file, MAX_LIST_MB).splitlines()))]
 
 
 def _shared(first: Sequence[str], second: Sequence[str]) -> int:

@@ -4,12 +4,22 @@ import math
 from pathlib import Path
 from xml.etree import ElementTree
 
-from sweep.data.listing import SPLIT_NAMES, Entry, ImageFinder, Listing, Source, class_name, place, split_named_by, walk
+from sweep.data.listing import (
+    SPLIT_NAMES,
+    Entry,
+    ImageFinder,
+    Listing,
+    Source,
+    by_split_folder,
+    class_name,
+    place,
+    read_list,
+    walk,
+)
 from sweep.errors import InputError
-from sweep.files import read_bytes, read_text
+from sweep.files import read_bytes
 
 MAX_XML_MB = 16
-MAX_LIST_MB = 512
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
@@ -22,7 +32,7 @@ def locate(path: Path) -> Source:
 
     def read() -> Listing:
         notes = []
-        members = _listed(lists, files) if lists else _by_folder(root, files)
+        members = _listed(lists, files) if lists else by_split_folder(root, files)
         unlisted = len(set(files).difference(*members.values()))
         if unlisted:
             notes.append(f"XML files that no list in ImageSets names, left out: {unlisted}.")
@@ -57,20 +67,13 @@ def _listed(lists: dict[str, Path], files: list[str]) -> dict[str, list[str]]:
         by_stem.setdefault(Path(file).stem, []).append(file)
     members: dict[str, list[str]] = {}
     for split, path in lists.items():
-        for line in filter(None, map(str.strip, read_text(path, MAX_LIST_MB).splitlines())):
+        for line in read_list(path):
             name = Path(line.replace("\\", "/"))
             found = by_stem.get(name.name) or by_stem.get(name.stem, [])
             found = [file for file in found if Path(file).match(f"{name}.xml")] or found
             if len(found) > 1:
                 raise InputError(f"{path}: {line} could be {found[0]} or {found[1]}")
             members.setdefault(split, []).extend(found or [str(path.parents[2] / "Annotations" / f"{line}.xml")])
-    return members
-
-
-def _by_folder(root: Path, files: list[str]) -> dict[str, list[str]]:
-    members: dict[str, list[str]] = {}
-    for file in files:
-        members.setdefault(split_named_by(Path(file).relative_to(root).parts[:-1]) or "train", []).append(file)
     return members
 
 

@@ -7,13 +7,23 @@ from typing import Any
 
 from sweep.data import coco
 from sweep.data.dataset import MAX_CLASSES
-from sweep.data.listing import IMAGE_SUFFIXES, SPLIT_NAMES, Entry, Listing, Row, Source, place, split_named_by, walk
+from sweep.data.listing import (
+    IMAGE_SUFFIXES,
+    SPLIT_NAMES,
+    Entry,
+    Listing,
+    Row,
+    Source,
+    by_split_folder,
+    place,
+    read_list,
+    walk,
+)
 from sweep.errors import InputError
 from sweep.files import read_text
 from sweep.yamlfile import read_yaml
 
 MAX_LABEL_MB = 16
-MAX_LIST_MB = 512
 LARGEST_FRACTION = 2.0  # past this, a coordinate is not a fraction that slipped over the edge
 
 
@@ -46,11 +56,7 @@ def locate(file: Path) -> Source:
 
 def locate_bare(classes_file: Path, root: Path) -> Source:
     """A labelling tool's export: images and labels, with `classes.txt` in place of a YAML file."""
-    names = [line.strip() for line in read_text(classes_file, MAX_LABEL_MB).splitlines() if line.strip()]
-    images: dict[str, list[str]] = {}
-    for image in walk(root, IMAGE_SUFFIXES):
-        images.setdefault(split_named_by(Path(image).relative_to(root).parts[:-1]) or "train", []).append(image)
-    return _source(classes_file, names, images, [], None)
+    return _source(classes_file, read_list(classes_file), by_split_folder(root, walk(root, IMAGE_SUFFIXES)), [], None)
 
 
 def _source(
@@ -112,7 +118,7 @@ def _images(path: Path, here: Path) -> list[str]:
         raise InputError(f"{path}: a split must be a folder of images, or a .txt file that lists them")
     folders: dict[str, Path] = {}
     images = []
-    for line in filter(None, map(str.strip, read_text(path, MAX_LIST_MB).splitlines())):
+    for line in read_list(path):
         folder, _, name = line.replace("\\", "/").rpartition("/")
         if folder not in folders:
             moved = here / Path(folder).name

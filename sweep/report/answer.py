@@ -3,10 +3,10 @@
 from collections import Counter
 from itertools import count, islice
 
-from sweep.report.collect import Sweep
+from sweep.report.collect import Sweep, gflops, params
 from sweep.report.compare import BETTER, WORSE, Comparison, Row
 from sweep.report.document import Block, Bullets, Command, number, points
-from sweep.report.tables import extra, gflops, params
+from sweep.report.tables import extra
 
 ENOUGH_SEEDS = 3
 MAX_LISTED = 20

@@ -35,6 +35,26 @@ def score(metric: str) -> Measure:
     return lambda done: getattr(done.result.best, metric)
 
 
+def last_map(done: Finished) -> float:
+    return done.result.map_last
+
+
+def test_map(done: Finished) -> float | None:
+    return done.result.test.map if done.result.test else None
+
+
+def class_score(index: int, name: str) -> Measure:
+    return lambda done: getattr(done.result.best.classes[index], name, None)
+
+
+def params(done: Finished) -> float:
+    return done.result.params
+
+
+def gflops(done: Finished) -> float:
+    return done.result.gflops
+
+
 @dataclass(eq=False)
 class Variant:
     run: Run  # any one of its runs: they differ only in the seed

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from sweep.errors import InputError
+from sweep.phrases import suggest
 from sweep.records import METRICS
 from sweep.report.collect import Measure, Sweep, Variant, score
 from sweep.report.stats import ALPHA, Blocks, Estimate, detectable_gain, holm, seeds_needed
-from sweep.yamlfile import suggest
 
 BETTER, WORSE, UNDETECTED = "better", "worse", "no detectable difference"
 ONE_POINT = 0.01

@@ -1,6 +1,7 @@
 """The figures. Every series has its own marker or dashes besides its colour, for print and for colour-blind readers."""
 
 import io
+import math
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -12,10 +13,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.image import imread
 
-from sweep.report.collect import score
+from sweep.report.collect import params, score
 from sweep.report.compare import Comparison, Row
 from sweep.report.document import METRIC_NAMES
-from sweep.report.tables import SIZE_METRICS, params, ratio_series
+from sweep.report.tables import SIZE_METRICS, ratio_series
 
 COLOURS = ("#000000", "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")  # Okabe and Ito's
 MARKERS = "os^DvPX*<>"
@@ -51,7 +52,7 @@ def _panels(rows: int, columns: int, width: float = 3.4, height: float = 2.7) ->
 
 def _one_each(groups: Groups) -> tuple[Figure, list[tuple[Axes, list[Row]]]]:
     columns = min(len(groups), 3)
-    figure, axes = _panels(-(-len(groups) // columns), columns)
+    figure, axes = _panels(math.ceil(len(groups) / columns), columns)
     for unused in axes.flat[len(groups) :]:
         unused.remove()
     for panel, group in zip(axes.flat, groups, strict=False):

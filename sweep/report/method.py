@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from sweep.phrases import first_few
 from sweep.records import Audit, Environment
 from sweep.report.collect import Finished, Sweep
 from sweep.report.document import Block, Bullets, Table
@@ -56,10 +57,9 @@ def mixed_conditions(sweep: Sweep) -> list[str]:
                     runs.setdefault(value, []).append(done.folder.run.label)
             usual, *others = sorted(runs, key=lambda value: -len(runs[value])) or [""]
             for other in others:
-                names = ", ".join(runs[other][:MAX_NAMED]) + ", ..." * (len(runs[other]) > MAX_NAMED)
                 notes.append(
                     f"{group} mixes {facet}. Most runs used {usual}, "
-                    f"but these trained wholly or partly with {other}: {names}."
+                    f"but these trained wholly or partly with {other}: {first_few(runs[other], MAX_NAMED)}."
                 )
     return notes
 

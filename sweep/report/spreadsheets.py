@@ -5,17 +5,9 @@ from typing import Any
 import pandas as pd
 
 from sweep.records import METRICS, ClassScore
-from sweep.report.collect import Finished, Measure, Sweep, score
+from sweep.report.collect import Sweep, class_score, last_map, score, test_map
 from sweep.report.compare import Comparison, Row
 from sweep.spec import AXES
-
-
-def test_map(done: Finished) -> float | None:
-    return done.result.test.map if done.result.test else None
-
-
-def class_score(index: int, name: str) -> Measure:
-    return lambda done: getattr(done.result.best.classes[index], name, None)
 
 
 def runs_csv(sweep: Sweep) -> str:
@@ -53,7 +45,7 @@ def summary_csv(comparison: Comparison) -> str:
         result = next((done.result for done in row.variant.done.values()), None)
         rows.append(
             cells
-            | {"map_last_mean": row.mean(lambda done: done.result.map_last), "test_map_mean": row.mean(test_map)}
+            | {"map_last_mean": row.mean(last_map), "test_map_mean": row.mean(test_map)}
             | _fields(result, "params", "gflops")
             | {"label": row.variant.run.variant_label, "against": row.reference and row.reference.run.variant_label}
         )

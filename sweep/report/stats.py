@@ -12,7 +12,7 @@ ALPHA = 0.05
 POWER = 0.8
 MAX_SEEDS = 10_000
 
-Table = NDArray[np.float64]  # a row for each variant, a column for each seed, NaN where a run is missing
+BySeed = NDArray[np.float64]  # a row for each variant, a column for each seed, NaN where a run is missing
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Estimate:
 class Blocks:
     """The additive model `score = variant + seed + noise`, whose noise is pooled over all the variants."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: BySeed) -> None:
         self._table = table
         variants, seeds = np.nonzero(~np.isnan(table))
         self._variance, self._degrees = 0.0, 0

@@ -3,22 +3,13 @@
 import statistics
 from collections.abc import Iterator
 
-from sweep.report.collect import Finished, Measure, Variant, score
+from sweep.report.collect import Measure, Variant, class_score, gflops, last_map, params, score, test_map
 from sweep.report.compare import Comparison, Row, blocks
 from sweep.report.document import METRIC_NAMES, MISSING, Table, mean_and_std, number, points, with_interval
-from sweep.report.spreadsheets import class_score, test_map
 from sweep.spec import BASELINE
 
 SIZE_METRICS = ("ap_s", "ap_m", "ap_l")
 VARIANTS_ACROSS = 5
-
-
-def params(done: Finished) -> float:
-    return done.result.params
-
-
-def gflops(done: Finished) -> float:
-    return done.result.gflops
 
 
 def latency(variant: Variant) -> float | None:
@@ -92,7 +83,7 @@ def map_table(comparison: Comparison, group: str) -> Table:
 
 
 def checkpoint_table(group: str, rows: list[Row], *, has_test: bool) -> Table:
-    measures: dict[str, Measure] = {"Best, val": score("map"), "Last, val": lambda done: done.result.map_last}
+    measures: dict[str, Measure] = {"Best, val": score("map"), "Last, val": last_map}
     measures |= {"Best, test": test_map} if has_test else {}
     cells = [
         [

@@ -6,6 +6,7 @@ from contextlib import suppress
 from sweep import __version__
 from sweep.claims import Claims
 from sweep.files import digest, write_atomically
+from sweep.records import GATE_IMAGES, LATENCY_PASSES
 from sweep.report import spreadsheets, tables
 from sweep.report.answer import answer
 from sweep.report.claims import claims_section
@@ -20,7 +21,7 @@ from sweep.store import SweepStore
 MAX_PANELS = 6
 GATES_NOTE = (
     "A gate's value is its output over its input. The spread is that value's standard deviation over positions, "
-    "averaged over channels and up to 16 validation images: 0 means that it treats all positions alike."
+    f"averaged over channels and up to {GATE_IMAGES} validation images: 0 means that it treats all positions alike."
 )
 CAPTIONS = {
     "gain": "Difference in mAP50-95 by ratio, in points, with 95% intervals where there are two seeds or more.",
@@ -34,7 +35,7 @@ CAPTIONS = {
 def write_report(store: SweepStore, against: str | None = None) -> Comparison:
     comparison = compare(collect(store), against)
     pictures = _write_figures(comparison)
-    results = [block for block in _results(comparison, pictures) if not isinstance(block, Table) or block.rows]
+    results = _results(comparison, pictures)
     sweep = comparison.sweep
     claims = sweep.manifest.claims
     mixed = mixed_conditions(sweep)
@@ -49,7 +50,9 @@ def write_report(store: SweepStore, against: str | None = None) -> Comparison:
     write_atomically(store.table_file("runs"), spreadsheets.runs_csv(sweep))
     write_atomically(store.table_file("summary"), spreadsheets.summary_csv(comparison))
     write_atomically(store.table_file("classes"), spreadsheets.classes_csv(comparison))
-    write_atomically(store.latex_file, to_latex([block for block in results if isinstance(block, Table)]))
+    write_atomically(
+        store.latex_file, to_latex([block for block in results if isinstance(block, Table) and block.rows])
+    )
     shown = [block for block in blocks if not isinstance(block, Table) or block.rows]
     write_atomically(store.report_file, to_markdown("Attention ablation", shown))
     return comparison
@@ -67,7 +70,7 @@ def _results(comparison: Comparison, pictures: dict[str, list[Picture]]) -> list
     return [
         Heading("Cost"),
         "Parameters are counted unfused. GFLOPs count convolutions and matrix products at the full image size. Latency "
-        f"is the fastest of up to 25 forward passes of one image, fused, in fp32, without NMS, "
+        f"is the fastest of up to {LATENCY_PASSES} forward passes of one image, fused, in fp32, without NMS, "
         f"as the median over seeds, in {' and '.join(runtimes)}.",
         *(tables.cost_table(group, rows) for group, rows in groups.items()),
         *pictures["parameters"],

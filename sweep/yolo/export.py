@@ -59,9 +59,8 @@ def largest_differences(
         pixels = LetterBox((height, width))(image=read_image(val.files[index % len(val)])[0])
         images = np.repeat(pixels[None, ..., ::-1].transpose(0, 3, 1, 2), batch, 0).astype(np.float32) / 255
         ours = model(torch.from_numpy(images))[0].numpy()
-        theirs = session.run(None, {entry.name: images.astype(np.float16 if "float16" in entry.type else np.float32)})[
-            0
-        ]
+        fed = images.astype(np.float16 if "float16" in entry.type else np.float32)
+        theirs = session.run(None, {entry.name: fed})[0]
         scores, boxes = _compare_raw(ours, theirs) if nms else _compare_ranked(ours[0], theirs[0])
         differences.append((scores, boxes / max(height, width)))
     largest = np.max(differences, 0)

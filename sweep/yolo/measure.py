@@ -16,14 +16,13 @@ from ultralytics.nn.tasks import DetectionModel
 from sweep.data.pixels import resize
 from sweep.image_cache import SplitImages
 from sweep.recipe import round_up_to_stride
-from sweep.records import GateMaps, GateStats
+from sweep.records import GATE_IMAGES, LATENCY_PASSES, GateMaps, GateStats
 from sweep.yolo.device import Compute
 from sweep.yolo.model import gates_of
 
-GATE_IMAGES = 16
 SAMPLE_IMAGES = 3
 MAP_SIDE = 20
-LATENCY_PASSES, LATENCY_SECONDS = 25, 0.5
+LATENCY_SECONDS = 0.5
 
 
 def count_parameters(model: nn.Module) -> int:

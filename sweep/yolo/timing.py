@@ -52,9 +52,8 @@ def time_run(job: Job, spec: RunSpec, device: str) -> Timing:
         batches = [stream.batch(step) for step in range(min(MULTI_SCALE_STEPS, learner.schedule.steps))]
         stepping = sum(seconds(partial(learner.train_step, b)) for b in batches) / sum(len(b.images) for b in batches)
     else:
-        stepping = statistics.median(seconds(partial(learner.train_step, first)) for _ in range(STEPS)) / len(
-            first.images
-        )
+        step = statistics.median(seconds(partial(learner.train_step, first)) for _ in range(STEPS))
+        stepping = step / len(first.images)
 
     scorer = Scorer(val.split, len(job.dataset.names))
     batches = list(islice(ValidationStream(val, recipe, compute, workers=0), VALIDATION_BATCHES))
