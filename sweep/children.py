@@ -4,7 +4,10 @@ import gc
 import multiprocessing
 import os
 import signal
+import sys
 import threading
+
+CAN_FORK = sys.platform == "linux"  # Windows has no fork, and macOS's libraries do not survive one
 
 
 def leave_signals_to_parent() -> None:

@@ -3,14 +3,29 @@
 import hashlib
 import json
 import os
+import time
 import uuid
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from platformdirs import user_cache_path
 
 from sweep.errors import InputError, StorageError
 
 MB = 2**20
+SHARING_RETRIES = 100 if os.name == "nt" else 0
+T = TypeVar("T")
+
+
+def patiently(action: Callable[[], T]) -> T:
+    """Windows denies access for the moment in which one process reads a file and another replaces it."""
+    for _ in range(SHARING_RETRIES):
+        with suppress(PermissionError):
+            return action()
+        time.sleep(0.05)
+    return action()
 
 
 def read_bytes(path: Path | str, limit_mb: int) -> bytes:
@@ -44,8 +59,8 @@ def write_atomically(
                 file.flush()
                 os.fsync(file.fileno())
         if keep_old_as and path.exists():
-            os.replace(path, keep_old_as)
-        os.replace(aside, path)
+            patiently(lambda: os.replace(path, keep_old_as))
+        patiently(lambda: os.replace(aside, path))
     except OSError as error:
         if os.path.exists(aside):
             aside.unlink()

@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -17,7 +18,7 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from sweep.errors import InputError, StorageError
-from sweep.files import remove_half_written, write_atomically
+from sweep.files import patiently, remove_half_written, write_atomically
 from sweep.recipe import Record
 from sweep.records import EPOCH_COLUMNS, FORMAT, GateMaps, Manifest, Profile, Progress, Result, State
 from sweep.spec import Run, RunSpec
@@ -89,7 +90,7 @@ class RunFolder:
             file.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')}  {text}\n")
 
     def write_progress(self, progress: Progress) -> None:
-        with suppress(StorageError):  # no reason to stop training; on Windows, a reader is enough to cause it
+        with suppress(StorageError):  # no reason to stop training
             write_atomically(self.path / "progress.json", progress.model_dump_json(), sync=False)
 
     def progress(self) -> Progress | None:
@@ -123,7 +124,7 @@ class RunFolder:
 
     def remove_working_files(self) -> None:
         for file in (*self.checkpoints, self.path / "progress.json"):
-            file.unlink(missing_ok=True)
+            patiently(partial(file.unlink, missing_ok=True))
 
     def write_failure(self, cause: str) -> None:
         write_atomically(self.path / "failure.txt", cause)
@@ -288,7 +289,7 @@ class SweepStore:
 
 def _text(file: Path) -> str:
     try:
-        return file.read_text(encoding="utf-8", errors="replace")
+        return patiently(lambda: file.read_text(encoding="utf-8", errors="replace"))
     except (FileNotFoundError, NotADirectoryError):
         return ""
 

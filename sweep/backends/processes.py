@@ -3,17 +3,17 @@
 import multiprocessing
 import os
 import signal
-import sys
 from functools import cache
 from typing import Any
 
+from sweep.children import CAN_FORK
 from sweep.errors import SweepError
 from sweep.worker import serve
 
 
 @cache
 def context() -> Any:
-    if sys.platform != "linux":
+    if not CAN_FORK:
         return multiprocessing.get_context("spawn")
     os.environ["PYTHONSAFEPATH"] = "1"  # or a sweep.py in the user's working directory would shadow this package
     multiprocessing.set_forkserver_preload(["sweep.backends.preload"])
@@ -33,7 +33,7 @@ class Child:
             multiprocessing.connection.wait([self.reply, self.process.sentinel])
             outcome = self.reply.recv() if self.reply.poll() else None
             self.process.join()
-        except EOFError:
+        except (EOFError, OSError):  # it died before its reply, or halfway through it
             outcome = None
             self.process.join()
         finally:

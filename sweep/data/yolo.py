@@ -2,7 +2,7 @@
 
 import math
 import os
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from sweep.data import coco
@@ -101,11 +101,11 @@ def _names(content: dict[str, Any], file: Path) -> list[str]:
 def _resolve(item: str, root: str, here: Path) -> Path | None:
     """The first reading of a split's path that exists. The working directory plays no part."""
     item, root = (os.path.expanduser(text.replace("\\", "/")) for text in (item, root))
-    parts = [part for part in Path(item).parts if part not in ("..", "/")]
+    parts = [part for part in PurePosixPath(item).parts if part not in ("..", "/")]
     # Roboflow writes ../train/images for a folder beside the file, and a neighbouring export must not win.
     beside = [here.joinpath(*parts)] if item.startswith("../") and not root else []
     candidates = [*beside, here / root / item, here / item, here / Path(root).name / item]
-    if os.path.isabs(item) or ":" in item[:2] or item.startswith("../"):
+    if item.startswith(("/", "../")) or ":" in item[:2]:
         tails = (parts[start:] for start in range(len(parts)))
         candidates += [here.joinpath(*tail) for tail in tails if tail != ["images"]]
     return next((Path(os.path.normpath(path)) for path in candidates if os.path.exists(path)), None)

@@ -1,6 +1,7 @@
 """Facts about a finished model: its size, cost and speed, and what its gates do."""
 
 import hashlib
+import os
 import time
 from collections.abc import Mapping
 from copy import deepcopy
@@ -52,8 +53,8 @@ def gflops(model: DetectionModel, imgsz: int) -> float:
 @torch.no_grad()
 def latency_ms(model: DetectionModel, imgsz: int, compute: Compute) -> float:
     """The fastest forward pass of one image in fp32: other work on the machine only ever adds time."""
-    # On a CPU, the thread's own time: other workers are training meanwhile.
-    clock = time.perf_counter if compute.is_cuda else time.thread_time
+    # On a CPU, the thread's own time: other workers are training meanwhile. Windows counts that in steps of 16 ms.
+    clock = time.perf_counter if compute.is_cuda or os.name == "nt" else time.thread_time
     image = compute.as_input(torch.full((1, 3, imgsz, imgsz), 114, dtype=torch.uint8))
     times: list[float] = []
     while len(times) < 5 or (len(times) < LATENCY_PASSES and sum(times[1:]) < LATENCY_SECONDS):

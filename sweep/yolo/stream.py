@@ -1,7 +1,6 @@
 """Batches from Ultralytics' augmentation, as a pure function of the seed and the step."""
 
 import random
-import sys
 from collections.abc import Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from ultralytics.cfg import get_cfg
 from ultralytics.data.augment import Albumentations
 from ultralytics.data.dataset import YOLODataset
 
-from sweep.children import obey_parent
+from sweep.children import CAN_FORK, obey_parent
 from sweep.image_cache import SplitImages
 from sweep.recipe import AUGMENTATION_KEYS, STRIDE, Recipe
 from sweep.yolo.device import Compute
@@ -141,7 +140,7 @@ def _loader(batches: Any, indices: range, compute: Compute, workers: int, *, reu
         "num_workers": min(workers, len(indices)),
         "worker_init_fn": obey_parent,
         "persistent_workers": reused,
-        "multiprocessing_context": "fork" if sys.platform == "linux" else "spawn",
+        "multiprocessing_context": "fork" if CAN_FORK else "spawn",
     }
     options = processes if workers else {}
     return DataLoader(batches, batch_size=None, sampler=indices, pin_memory=compute.is_cuda, **options)
