@@ -12,6 +12,7 @@ from sweep.files import read_text
 from sweep.store import SweepStore
 
 MAX_LIST_MB = 512
+CLASSES_FILE = "classes.txt"
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp")
 SPLIT_NAMES = {"train": ("train", "training"), "val": ("val", "valid", "validation"), "test": ("test", "testing")}
 

@@ -9,7 +9,7 @@ from sweep.data import coco, voc, yolo
 from sweep.data.audit import audit, drop_unlabelled_test
 from sweep.data.dataset import Dataset
 from sweep.data.demo import demo_yaml
-from sweep.data.listing import Source, walk
+from sweep.data.listing import CLASSES_FILE, Source, walk
 from sweep.data.scan import OnProgress, recall, remember, scan_images, stamp
 from sweep.errors import InputError
 from sweep.files import cache_dir, digest
@@ -68,11 +68,8 @@ def _locate_in_folder(folder: Path) -> Source:
     inner = [file for file in files if file.is_dir() and file.name != "__MACOSX"]
     if coco.annotation_files(folder):
         return coco.locate(folder)
-    if classes := [
-        *folder.glob("classes.txt"),
-        *folder.glob("labels/classes.txt"),
-        *folder.glob("labels/*/classes.txt"),
-    ]:
+    classes = [file for place in ("", "labels/", "labels/*/") for file in folder.glob(place + CLASSES_FILE)]
+    if classes and (yolo.has_labels(folder) or not walk(folder, (".xml",))):
         return yolo.locate_bare(classes[0], folder)
     if len(inner) == 1 and not any(file.suffix.lower() == ".xml" for file in files):  # an archive's outer folder
         return _locate_in_folder(inner[0])

@@ -1,10 +1,12 @@
 """Pascal VOC: an XML file for each image, with or without `ImageSets`."""
 
 import math
+from collections.abc import Iterable
 from pathlib import Path
 from xml.etree import ElementTree
 
 from sweep.data.listing import (
+    CLASSES_FILE,
     SPLIT_NAMES,
     Entry,
     ImageFinder,
@@ -18,6 +20,7 @@ from sweep.data.listing import (
 )
 from sweep.errors import InputError
 from sweep.files import read_bytes
+from sweep.phrases import first_few
 
 MAX_XML_MB = 16
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -28,7 +31,7 @@ def locate(path: Path) -> Source:
     root = path if path.is_dir() else path.parent
     root = root.parent if root.name.lower() == "annotations" else root
     files, finder = walk(root, (".xml",)), ImageFinder(root)
-    lists = _image_sets(root)
+    lists, order = _image_sets(root), root / CLASSES_FILE
 
     def read() -> Listing:
         notes = []
@@ -41,13 +44,20 @@ def locate(path: Path) -> Source:
         entries = [entry for found in splits.values() for entry in found]
         if unlabelled := len(set(finder.files) - {entry.image for entry in entries}):
             notes.append(f"Images without an XML file in use, left out: {unlabelled}.")
-        names = sorted(classes)
-        rank = {classes[name]: index for index, name in enumerate(names)}
+        names = _in_order(classes, order) if order.is_file() else sorted(classes)
+        rank = {classes[name]: index for index, name in enumerate(names) if name in classes}
         for entry in entries:
             entry.rows = [(rank[int(row[0])], *row[1:]) for row in entry.rows]
         return Listing(names, splits, notes)
 
-    return Source("Pascal VOC", [*files, *finder.files, *map(str, lists.values())], read)
+    return Source("Pascal VOC", [*files, *finder.files, *map(str, [order, *lists.values()])], read)
+
+
+def _in_order(classes: Iterable[str], file: Path) -> list[str]:
+    names = list(dict.fromkeys(map(class_name, read_list(file))))
+    if missing := sorted(set(classes).difference(names)):
+        raise InputError(f"{file}: the XML files also use {first_few(missing, 10)}. Add each, on a line of its own.")
+    return names
 
 
 def _image_sets(root: Path) -> dict[str, Path]:

@@ -59,6 +59,10 @@ def locate_bare(classes_file: Path, root: Path) -> Source:
     return _source(classes_file, read_list(classes_file), by_split_folder(root, walk(root, IMAGE_SUFFIXES)), [], None)
 
 
+def has_labels(root: Path) -> bool:
+    return any(map(_LabelFinder().find, walk(root, IMAGE_SUFFIXES)))
+
+
 def _source(
     file: Path, names: list[str], images: dict[str, list[str]], notes: list[str], official: Path | None
 ) -> Source:

@@ -242,6 +242,23 @@ def test_coco_faults_are_named(clean, tmp_path):
         opened(write(file, json.dumps(content)))
 
 
+def test_classes_txt_orders_the_classes_of_voc(tmp_path):
+    unsorted = opened(write_yolo(tmp_path / "yolo", names=["stain", "pit", "scratch", "never seen"]))
+    write_voc(unsorted, tmp_path / "voc", True)
+    assert opened(tmp_path / "voc").names == ("pit", "scratch", "stain")
+    write(tmp_path / "voc/classes.txt", "\ufeffstain \r\npit\r\nscratch\r\nnever seen\r\n\r\n")
+    assert fingerprint(tmp_path / "voc") == fingerprint(tmp_path / "voc/Annotations") == unsorted.audit.fingerprint
+    write(tmp_path / "voc/classes.txt", "stain\npit\n")
+    assert "classes.txt: the XML files also use scratch." in cli("plan", "--data", tmp_path / "voc", status=2).stderr
+
+
+def test_stray_xml_file_does_not_hide_yolo_labels(clean, copy):
+    (copy / "data.yaml").unlink()
+    write(copy / "classes.txt", "pit\nscratch\nstain\n")
+    write(copy / "project.xml", "<project/>")
+    assert fingerprint(copy) == fingerprint(clean)
+
+
 def test_voc_faults_are_named_and_difficult_objects_ignored(clean, tmp_path):
     write_voc(opened(clean), tmp_path / "voc", True)
     file = tmp_path / "voc/Annotations/val0.xml"
