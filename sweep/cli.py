@@ -192,13 +192,18 @@ def report(
     against: Annotated[
         str | None, Option(metavar="LABEL", help="Compare with this variant, such as se-r8 or se.")
     ] = None,
+    to: Annotated[
+        Path | None, Option(metavar="DIR", help="Report into a copy for sharing, without weights, images or paths.")
+    ] = None,
 ) -> None:
     """Write tables and figures from what has finished."""
     from sweep import display
+    from sweep.report.sharing import copy_for_sharing
     from sweep.report.write import write_report
     from sweep.store import SweepStore
 
-    display.show_answer(write_report(SweepStore(folder), against))
+    store = copy_for_sharing(SweepStore(folder), to) if to else SweepStore(folder)
+    display.show_answer(write_report(store, against))
 
 
 @command

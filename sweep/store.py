@@ -122,6 +122,12 @@ class RunFolder:
     def result(self) -> Result | None:
         return _read(self.path / "result.json", Result)
 
+    def copy_records(self, to: "RunFolder") -> None:
+        """Without the weights, and without the log, whose tracebacks hold paths."""
+        for name in ("spec.json", "epochs.csv", "gates.json", "result.json"):
+            if text := _text(self.path / name):
+                write_atomically(to.path / name, text)
+
     def remove_working_files(self) -> None:
         for file in (*self.checkpoints, self.path / "progress.json"):
             patiently(partial(file.unlink, missing_ok=True))

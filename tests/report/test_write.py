@@ -1,3 +1,4 @@
+import json
 import re
 import shutil
 import subprocess
@@ -84,6 +85,31 @@ def test_copy_without_weights_or_dataset_gives_the_same_bytes(tmp_path):
     cli("report", store.path)
     cli("report", copy)
     assert sorted(filter(None, snapshot(copy).values())) == sorted(filter(None, snapshot(store.path).values()))
+
+
+def test_copy_for_sharing_has_the_same_tables_and_nothing_private(unbroken, tiny, tmp_path):
+    out = shutil.copytree(unbroken, tmp_path / "out")
+    manifest = json.loads((out / "sweep.json").read_text())
+    manifest["config"]["slurm"] |= {"account": "secret-lab", "setup": ["export TOKEN=secret"]}
+    manifest["config"]["train"]["pretrained"] = r"C:\secret\{model}.pt"
+    manifest["config"]["grid"]["attention"] = ["ca", "/secret/my.py:Gate"]
+    write(out / "sweep.json", json.dumps(manifest))
+    before = snapshot(out)
+    cli("report", out, "--to", tmp_path / "copy")
+    assert snapshot(out) == before
+    shared = {file: content for file, content in snapshot(tmp_path / "copy").items() if content}
+    assert {file.suffix for file in shared} == {".json", ".csv", ".md", ".tex", ".png", ""}
+    assert not any(b"secret" in content or bytes(tiny.parent) in content for content in shared.values())
+    for name in ("runs.csv", "summary.csv", "classes.csv", "report.md", "tables.tex"):
+        assert shared[tmp_path / "copy" / name] == before[out / name]
+    assert shared[tmp_path / "copy/figures/gates.png"] != before[out / "figures/gates.png"]
+    assert "not empty" in cli("report", out, "--to", tmp_path / "copy", status=2).stderr
+
+
+def test_shared_copy_goes_on_with_the_dataset_named(unbroken, tiny, tmp_path):
+    cli("report", unbroken, "--to", tmp_path)
+    assert "with --data" in cli("plan", tmp_path, status=2).stderr
+    assert "4 runs, 2 to train" in cli("plan", tmp_path, "--data", tiny.parent / "data", "--seeds", "0,1").stdout
 
 
 @pytest.fixture(scope="module")
