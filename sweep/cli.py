@@ -27,7 +27,12 @@ OVERRIDES = {
     **{name: f"train.{name}" for name in ("epochs", "imgsz", "batch", "pretrained")},
 }
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 
 ConfigArgument = Annotated[Path | None, Argument(help="A YAML file, a bundled config's name, or a sweep's folder.")]
 Folder = Annotated[Path, Argument(metavar="DIR", help="A sweep's folder.")]

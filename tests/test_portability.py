@@ -1,4 +1,4 @@
-"""What differs on Windows and macOS, as far as Linux can show it."""
+"""What differs on Windows, macOS and bare servers, as far as this system can show it."""
 
 import os
 
@@ -43,3 +43,14 @@ def test_write_outlasts_a_reader_but_not_a_lasting_refusal(tmp_path, monkeypatch
     assert file.read_text() == "old"
     files.write_atomically(file, "new")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["new"]
+
+
+@pytest.mark.parametrize("scanned", [False, True])
+def test_server_without_libgl_is_told_what_to_install(tiny, unbroken, tmp_path, scanned):
+    write(tmp_path / "broken/cv2.py", 'raise ImportError("libGL.so.1: cannot open shared object file")')
+    env = {"PYTHONPATH": str(tmp_path / "broken")} | ({} if scanned else {"CA_SWEEP_CACHE": str(tmp_path / "cache")})
+    with started("run", tiny, "--out", tmp_path / "out", env=env) as process:
+        errors = process.communicate()[1]
+    assert process.returncode == 1
+    assert "apt-get install libgl1" in errors
+    assert "Traceback" not in errors

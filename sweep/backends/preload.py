@@ -2,12 +2,15 @@
 
 import gc
 import importlib
+from contextlib import suppress
 
 from sweep.children import leave_signals_to_parent
+from sweep.errors import SweepError
 
 leave_signals_to_parent()
 gc.disable()
-for _module in ("sweep.yolo.trainer", "sweep.yolo.preflight", "torch._dynamo"):  # optimizers load the last on first use
-    importlib.import_module(_module)
+with suppress(SweepError):  # a worker meets the same error, and reports it
+    for _module in ("sweep.yolo.trainer", "sweep.yolo.preflight", "torch._dynamo"):  # optimizers load the last lazily
+        importlib.import_module(_module)
 gc.freeze()  # the collector then never walks these objects, nor copies their pages in a child
 gc.enable()

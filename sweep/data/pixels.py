@@ -6,7 +6,7 @@ import os
 import numpy as np
 from numpy.typing import NDArray
 
-from sweep.errors import InputError
+from sweep.errors import InputError, SweepError
 from sweep.files import read_bytes
 
 MAX_IMAGE_MB = 1024
@@ -16,7 +16,13 @@ MAX_MEGAPIXELS = 250
 os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(MAX_MEGAPIXELS * 10**6))
 os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
 
-import cv2  # noqa: E402
+try:
+    import cv2
+except ImportError as error:  # Ultralytics requires OpenCV's desktop build, and servers often lack its libraries
+    raise SweepError(
+        f"OpenCV does not load: {error}. On Debian or Ubuntu: apt-get install libgl1 libglib2.0-0. Without root: "
+        "pip uninstall opencv-python, then pip install opencv-python-headless."
+    ) from None
 
 
 def read_image(file: str) -> tuple[NDArray[np.uint8], bytes]:

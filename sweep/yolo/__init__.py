@@ -22,3 +22,5 @@ os.environ.update(
     PYTORCH_NVML_BASED_CUDA_CHECK="1",  # asking whether there is a GPU then leaves a process fit to fork
 )
 os.environ.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")  # GPU numbers as nvidia-smi shows them
+
+import sweep.data.pixels  # noqa: E402, F401  # before Ultralytics loads OpenCV: it sets limits, and explains a failure
