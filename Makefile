@@ -7,18 +7,21 @@ BCCD ?= $(or $(CA_SWEEP_TEST_DATA),../shared/data)/bccd/data.yaml
 GPU_PYTHON ?= $(if $(wildcard $(READY)),$(PY),$(PYTHON))
 STAGES ?= tests search ours tuned default table
 
-.PHONY: help smoke test lint test-slurm bench bench-commands gpu-check
+.PHONY: help smoke test lint test-slurm test-install bench bench-commands gpu-check
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-15s %s\n", $$1, $$2}' Makefile
 
 $(READY): pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("ca-sweep needs Python 3.11 or later: pass PYTHON=python3.12 to make.")'
+	@echo "Installing into $(VENV). PyTorch with CUDA takes about 6 GB and some minutes."
 	$(PYTHON) -m venv $(VENV)
 	$(PY) -m pip install --quiet --no-compile --editable '.[dev]'
 	touch $@
 
 smoke: $(READY) ## Train a baseline and four ratios on generated data, and print the table
 	$(VENV)/bin/ca-sweep run configs/smoke.yaml
+	@echo "To put ca-sweep on the PATH: source $(VENV)/bin/activate"
 
 test: $(READY) ## Run the tests; those that need a GPU skip without one
 	$(PY) -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal
@@ -32,6 +35,10 @@ test-slurm: $(READY) ## As root on Debian: install Slurm, start it on loopback, 
 	command -v slurmd >/dev/null || { apt-get update -qq && DEBIAN_FRONTEND=noninteractive \
 		apt-get install -qq --no-install-recommends slurmctld slurmd slurm-client munge; }
 	$(PY) -m pytest --quiet -m slurm tests/backends
+
+test-install: ## Install from a wheel and from git, each into a new environment, and run the smoke sweep there
+	PYTHON=$(PYTHON) tests/install.sh wheel
+	PYTHON=$(PYTHON) tests/install.sh git
 
 bench: $(READY) ## Time one grid on the CPU as ca-sweep, as stock Ultralytics, and as tuned stock
 	$(PY) -m benchmarks.compare cpu --data $(BCCD) $(BENCH)
