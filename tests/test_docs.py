@@ -1,4 +1,9 @@
+"""The manual's examples and commands, as they are printed."""
+
 import re
+import shlex
+import shutil
+import subprocess
 
 import pytest
 
@@ -6,21 +11,93 @@ from sweep.claims import load_claims
 from sweep.config import Loading, bundled_configs
 from sweep.config_reader import load_config
 from sweep.recipe import Recipe
-from tests.support import ROOT, write
+from tests.support import ROOT, cli, real_data, run_folder, write
 
-PAGES = {file.name: file.read_text(encoding="utf-8") for file in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+FILES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md"), *ROOT.glob("results/bccd/README.md")]
+PAGES = {file.relative_to(ROOT).as_posix(): file.read_text(encoding="utf-8") for file in sorted(FILES)}
+# A later option wins, so these turn any sweep into one short run on this machine.
+SHRINK = shlex.split(
+    "--sizes n --seeds 0 --set grid.attention=none --epochs 1 --imgsz 64 --batch 4 --device cpu --backend local"
+)
 
 
-@pytest.mark.parametrize("page", ["config.md", "clusters.md", "report.md"])
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", PAGES[page], re.DOTALL)
+
+
+def lines(page):
+    return [line.strip() for block in blocks(page, "sh") for line in block.strip().splitlines()]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if lines(page)])
+def test_commands_run(page, tiny, unbroken, tmp_path, monkeypatch):
+    """Downloads have stand-ins. tests/install.sh runs pip's installs, and the Slurm tests run `--detach`."""
+    data = tiny.parent / "data"
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CA_SWEEP_CACHE", str(tmp_path / "cache"))
+    for model in ("yolo11n", "yolo11s"):
+        write(tmp_path / f"cache/weights/{model}.pt", (run_folder(unbroken, "*baseline*") / "best.pt").read_bytes())
+    shutil.copytree(unbroken, "results/smoke")
+    for example in blocks(page, "yaml")[:1]:
+        write(tmp_path / "my.yaml", example.replace("/datasets/coco", str(data)))
+    for line in lines(page):
+        words = shlex.split(line, comments=True)
+        program, *arguments = (str(data) if word in ("path/to/dataset", "/datasets/coco") else word for word in words)
+        if program == "make":
+            assert subprocess.check_output(["make", "--dry-run", *arguments], cwd=ROOT)
+        elif program.endswith("ca-sweep"):
+            run_small(*arguments)
+        elif line.startswith("git clone") and "BCCD" in line:
+            shutil.copytree(real_data("bccd-voc"), "BCCD_Dataset/BCCD", copy_function=shutil.copyfile)
+            subprocess.run(["chmod", "-R", "u+w", "BCCD_Dataset"], check=True)
+        elif program == "printf":
+            subprocess.run(line, shell=True, check=True)
+        else:
+            assert program in ("pip", "git"), f"no test runs `{line}`"
+
+
+def run_small(command, *arguments):
+    if command not in ("run", "plan"):
+        cli(command, *arguments)
+        return
+    arguments = [word for word in arguments if word != "--detach"]
+    cli("plan", *(word for word in arguments if word != "--estimate"))
+    cli(command, *arguments, *SHRINK)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "yaml")])
 def test_yaml_example_is_accepted(page, tmp_path):
-    file = write(tmp_path / "example.yaml", re.search(r"```yaml\n(.*?)```", PAGES[page], re.DOTALL)[1])
-    assert load_claims(str(file)).claims if page == "report.md" else load_config(file, {})[0].grid.size
+    for example in blocks(page, "yaml"):
+        file = write(tmp_path / "example.yaml", example)
+        assert load_claims(str(file)).claims if "checks:" in example else load_config(file, {})[0].grid.size
+
+
+def test_python_example_predicts(tiny, unbroken, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(run_folder(unbroken, "*ca-r8*") / "best.pt", tmp_path)
+    shutil.copy(tiny.parent / "data/images/val/val0.png", "part.jpg")
+    exec(blocks("docs/weights.md", "python")[0], names := {})
+    assert names["results"][0].names == {0: "scratch", 1: "pit", 2: "stain"}
 
 
 def test_every_key_and_bundled_config_is_documented():
     names = [*Recipe.model_fields, *Loading.model_fields, *bundled_configs()]
-    assert [name for name in names if f"`{name}`" not in PAGES["config.md"]] == []
+    assert [name for name in names if f"`{name}`" not in PAGES["docs/config.md"]] == []
 
 
 def test_readme_lists_every_page():
-    assert set(re.findall(r"\(docs/(\w+\.md)", PAGES["README.md"])) == PAGES.keys() - {"README.md"}
+    assert [page for page in PAGES if page != "README.md" and f"]({page})" not in PAGES["README.md"]] == []
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https:)([^)#]+)#?([^)]*)\)", PAGES[page]):
+        file = (ROOT / page).parent / target
+        assert file.exists(), target
+        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in file.read_text(encoding="utf-8").lower(), anchor
+
+
+def test_make_help_lists_every_target():
+    targets = re.findall(r"^([a-z-]+):", (ROOT / "Makefile").read_text(), re.MULTILINE)
+    shown = subprocess.check_output(["make", "--no-print-directory", "help"], cwd=ROOT, text=True)
+    assert [line.split()[0] for line in shown.splitlines()] == targets
