@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import count, islice
 
 from sweep.report.collect import Sweep, gflops, params
-from sweep.report.compare import BETTER, WORSE, Comparison, Row
+from sweep.report.compare import BETTER, UNDETECTED, WORSE, Comparison, Row
 from sweep.report.document import Block, Bullets, Command, number, points
 from sweep.report.tables import extra
 
@@ -37,7 +37,7 @@ def _for_group(comparison: Comparison, group: str) -> str:
         sentences = [f"a gain over {reference} is established for {', '.join(verdicts[BETTER])}."]
     else:
         sentences = [f"no gain over {reference} is established."]
-    sentences.append(_leader(leader, reference))
+    sentences.append(_leader(leader, reference, comparison.count))
     if verdicts[WORSE]:
         sentences.append(f"Established as worse: {', '.join(verdicts[WORSE])}.")
     if outlook := comparison.outlook(leader):
@@ -49,11 +49,13 @@ def _for_group(comparison: Comparison, group: str) -> str:
     return " ".join(sentences)
 
 
-def _leader(row: Row, reference: str) -> str:
+def _leader(row: Row, reference: str, comparisons: int) -> str:
     assert row.gain is not None
     ends = row.gain.interval()
     interval = f"95% interval {points(ends[0], '+z.2f')} to {points(ends[1], '+z.2f')}" if ends else "one seed"
     standing = {BETTER: "", WORSE: "", None: ", which may be noise"}.get(row.verdict(), ", which is within the noise")
+    if row.verdict() == UNDETECTED and ends and ends[0] * ends[1] > 0:
+        standing = f", which is not established once the sweep's {comparisons} comparisons are allowed for"
     return (
         f"The highest-scoring variant is {row.variant.name}: its mAP50-95 differs from {reference} by "
         f"{points(row.gain.value, '+z.2f')} points ({interval}){standing}, at a cost of "

@@ -12,6 +12,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.image import imread
+from matplotlib.ticker import LogLocator, NullLocator
 
 from sweep.report.collect import params, score
 from sweep.report.compare import Comparison, Row
@@ -71,6 +72,7 @@ def _with_legend(figure: Figure) -> Figure:
 def _gain(comparison: Comparison, groups: Groups) -> Figure:
     figure, panels = _one_each(groups)
     for axes, rows in panels:
+        axes.sharey(panels[0][0])
         series = ratio_series(rows)
         ratios = sorted({row.variant.spec.ratio or 0 for found in series.values() for row in found})
         for index, (name, found) in enumerate(series.items()):
@@ -128,6 +130,11 @@ def _curves(_comparison: Comparison, groups: Groups) -> Figure:
                 for panel, split in ((train, "train_"), (val, "val_")):
                     panel.plot(mean.filter(like=split).sum(axis=1, skipna=False), **look)
         val.sharey(train)
+        # An early epoch's validation loss can be fifty times the last one's, which would flatten every curve.
+        train.set_yscale("log")
+        train.yaxis.set(
+            major_locator=LogLocator(subs=(1, 2, 3, 5)), major_formatter="{x:g}", minor_locator=NullLocator()
+        )
         for panel, label in ((scores, "mAP50-95 (points)"), (train, "Training loss"), (val, "Validation loss")):
             panel.set(xlabel="Epoch", ylabel=label, title=group)
             panel.locator_params("x", integer=True, nbins=6)

@@ -27,7 +27,7 @@ CAPTIONS = {
     "gain": "Difference in mAP50-95 by ratio, in points, with 95% intervals where there are two seeds or more.",
     "parameters": "mAP50-95 against parameters: mean and standard deviation over seeds.",
     "sizes": "AP by object size: mean and standard deviation over seeds.",
-    "curves": "Learning curves, as means over seeds. Losses are the sum of their three parts.",
+    "curves": "Learning curves, as means over seeds. Losses are the sum of their three parts, on a log scale.",
     "gates": "Gate values of the first model's highest-scoring variant on validation images, as means over channels.",
 }
 
