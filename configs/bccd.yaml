@@ -1,4 +1,5 @@
 # A small study from scratch at low resolution, on blood cells. Give the dataset with --data.
+# In a clone, results/bccd holds it finished: give --out too, to train it again.
 grid:
   size: [n, s]
   ratio: [4, 8, 16, 32]

@@ -13,7 +13,7 @@ from sweep.config_reader import load_config
 from sweep.recipe import Recipe
 from tests.support import ROOT, cli, real_data, run_folder, write
 
-FILES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md"), *ROOT.glob("results/bccd/README.md")]
+FILES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md"), ROOT / "results/bccd/README.md"]
 PAGES = {file.relative_to(ROOT).as_posix(): file.read_text(encoding="utf-8") for file in sorted(FILES)}
 # A later option wins, so these turn any sweep into one short run on this machine.
 SHRINK = shlex.split(
