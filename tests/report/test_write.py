@@ -46,7 +46,10 @@ def test_verdicts_and_the_answer_follow_the_evidence(tmp_path):
     assert f"{100 * float(row['map_delta']):+.2f} points" in first
     assert "+10,000 parameters" in first
     assert second.count("gain") == 1
-    assert all(words in second for words in ("no gain over", "within the noise", "could have detected", "device hours"))
+    assert float(summary["yolo11s-ca-r4"]["map_delta_low"]) > 0  # only the correction withholds its verdict
+    assert all(
+        words in second for words in ("no gain over", "is not established once", "could have detected", "device hours")
+    )
     assert "| yolo11n | ca | 8 |" in text
     assert "| ca-r8 | 5.0 | 3 of 3 |" in text
     assert [(store.path / file).read_bytes()[1:4] for file in re.findall(r"\]\((figures/.*)\)", text)] == [b"PNG"] * 5
