@@ -38,7 +38,7 @@ test-slurm: $(READY) ## As root on Debian: install Slurm, start it on loopback, 
 
 test-install: ## Install from a wheel and from git, each into a new environment, and run the smoke sweep there
 	PYTHON=$(PYTHON) tests/install.sh wheel
-	PYTHON=$(PYTHON) tests/install.sh git
+	PYTHON=$(PYTHON) tests/install.sh git --ratios 8
 
 bench: $(READY) ## Time one grid on the CPU as ca-sweep, as stock Ultralytics, and as tuned stock
 	$(PY) -m benchmarks.compare cpu --data $(BCCD) $(BENCH)

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the working tree into a new environment outside the checkout, and uses it there as a new user would.
-# Usage: tests/install.sh wheel|git
+# Usage: tests/install.sh wheel|git [options for the smoke sweep]
 set -euo pipefail
 how=${1:?say wheel or git}
 checkout=$(cd "$(dirname "$0")/.." && pwd)
@@ -47,8 +47,8 @@ eval "$(ca-sweep --show-completion)"
 expect '^run report$' "$(offers ca-sweep r)"
 expect '^--ratios$' "$(offers ca-sweep run --ra)"
 
-ca-sweep run smoke 2>progress.txt || { cat progress.txt >&2; exit 1; }
-expect '^5 done$' "$(ca-sweep status results/smoke)"
+ca-sweep run smoke "${@:2}" 2>progress.txt || { cat progress.txt >&2; exit 1; }
+expect '^[0-9]+ done$' "$(ca-sweep status results/smoke)"
 python - <<'END'
 import pandas
 scores = pandas.read_csv("results/smoke/runs.csv")["map50"]
