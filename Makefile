@@ -37,8 +37,8 @@ test-slurm: $(READY) ## As root on Debian: install Slurm, start it on loopback, 
 	$(PY) -m pytest --quiet -m slurm tests/backends
 
 test-install: ## Install from a wheel and from git, each into a new environment, and run the smoke sweep there
-	PYTHON=$(PYTHON) tests/install.sh wheel
-	PYTHON=$(PYTHON) tests/install.sh git --ratios 8
+	PYTHON=$(PYTHON) tests/install.sh wheel & wheel=$$!; \
+		PYTHON=$(PYTHON) tests/install.sh git --ratios 8; git=$$?; wait $$wheel && exit $$git
 
 bench: $(READY) ## Time one grid on the CPU as ca-sweep, as stock Ultralytics, and as tuned stock
 	$(PY) -m benchmarks.compare cpu --data $(BCCD) $(BENCH)
