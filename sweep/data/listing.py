@@ -94,9 +94,9 @@ def by_split_folder(root: Path, files: Iterable[str]) -> dict[str, list[str]]:
     return splits
 
 
-def read_list(file: Path) -> list[str]:
+def read_list(file: Path, limit_mb: int = MAX_LIST_MB) -> list[str]:
     """A text file with one image or class on each line."""
-    return [*filter(None, map(str.strip, read_text(file, MAX_LIST_MB).splitlines()))]
+    return [*filter(None, map(str.strip, read_text(file, limit_mb).splitlines()))]
 
 
 def _shared(first: Sequence[str], second: Sequence[str]) -> int:

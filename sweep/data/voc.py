@@ -54,7 +54,7 @@ def locate(path: Path) -> Source:
 
 
 def _in_order(classes: Iterable[str], file: Path) -> list[str]:
-    names = list(dict.fromkeys(map(class_name, read_list(file))))
+    names = list(dict.fromkeys(map(class_name, read_list(file, MAX_XML_MB))))
     if missing := sorted(set(classes).difference(names)):
         raise InputError(f"{file}: the XML files also use {first_few(missing, 10)}. Add each, on a line of its own.")
     return names

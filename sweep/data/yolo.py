@@ -56,7 +56,8 @@ def locate(file: Path) -> Source:
 
 def locate_bare(classes_file: Path, root: Path) -> Source:
     """A labelling tool's export: images and labels, with `classes.txt` in place of a YAML file."""
-    return _source(classes_file, read_list(classes_file), by_split_folder(root, walk(root, IMAGE_SUFFIXES)), [], None)
+    names = read_list(classes_file, MAX_LABEL_MB)
+    return _source(classes_file, names, by_split_folder(root, walk(root, IMAGE_SUFFIXES)), [], None)
 
 
 def has_labels(root: Path) -> bool:
