@@ -1,4 +1,9 @@
-PYTHON ?= python3
+# 3.14 if it is there, since the ONNX export needs it, and otherwise any later one. The second round is outside the
+# checkout, where .python-version makes pyenv refuse every other version.
+FIND_PYTHON := for place in . /; do for name in python3.14 python3 python3.15; do (cd $$place && $$name -c \
+	'import sys; assert sys.version_info >= (3, 14); print(sys.executable)' 2>/dev/null) && exit; done; done; echo python3
+PYTHON ?= $(shell $(FIND_PYTHON))
+NEWEST_PYTHON ?= python3.15
 VENV := .venv
 PY := $(VENV)/bin/python
 READY := $(VENV)/.installed
@@ -13,9 +18,9 @@ help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-15s %s\n", $$1, $$2}' Makefile
 
 $(READY): pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("ca-sweep needs Python 3.11 or later: pass PYTHON=python3.12 to make.")'
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 14) or sys.exit("ca-sweep needs Python 3.14 or later. Install it, or pass PYTHON=path/to/python to make.")'
 	@echo "Installing into $(VENV). PyTorch with CUDA takes about 6 GB and some minutes."
-	$(PYTHON) -m venv $(VENV)
+	$(PY) -c 'import sys; assert sys.version_info >= (3, 14)' 2>/dev/null || $(PYTHON) -m venv --clear $(VENV)
 	$(PY) -m pip install --quiet --no-compile --editable '.[dev]'
 	touch $@
 
@@ -36,9 +41,9 @@ test-slurm: $(READY) ## As root on Debian: install Slurm, start it on loopback, 
 		apt-get install -qq --no-install-recommends slurmctld slurmd slurm-client munge; }
 	$(PY) -m pytest --quiet -m slurm tests/backends
 
-test-install: ## Install from a wheel and from git, each into a new environment, and run the smoke sweep there
+test-install: ## Install from a wheel, and from git on the newest Python, and run the smoke sweep in each
 	PYTHON=$(PYTHON) tests/install.sh wheel & wheel=$$!; \
-		PYTHON=$(PYTHON) tests/install.sh git --ratios 8; git=$$?; wait $$wheel && exit $$git
+		PYTHON=$(NEWEST_PYTHON) tests/install.sh git --ratios 8; git=$$?; wait $$wheel && exit $$git
 
 bench: $(READY) ## Time one grid on the CPU as ca-sweep, as stock Ultralytics, and as tuned stock
 	$(PY) -m benchmarks.compare cpu --data $(BCCD) $(BENCH)

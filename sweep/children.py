@@ -1,4 +1,4 @@
-"""How a worker or a loader process behaves toward its parent."""
+"""How a worker or a loader process behaves toward its parent, and the memory that they share."""
 
 import gc
 import multiprocessing
@@ -6,6 +6,8 @@ import os
 import signal
 import sys
 import threading
+import weakref
+from multiprocessing.heap import Arena
 
 CAN_FORK = sys.platform == "linux"  # Windows has no fork, and macOS's libraries do not survive one
 
@@ -16,7 +18,7 @@ def leave_signals_to_parent() -> None:
         signal.signal(number, signal.SIG_IGN)
 
 
-def obey_parent(_worker_id: int = 0) -> None:
+def obey_parent() -> None:
     """Ignore signals, and end at once if the parent does."""
 
     def watch() -> None:
@@ -27,3 +29,14 @@ def obey_parent(_worker_id: int = 0) -> None:
     leave_signals_to_parent()
     gc.freeze()  # garbage inherited through a fork may hold CUDA objects, which only the parent can free
     threading.Thread(target=watch, daemon=True).start()
+
+
+def shared_memory(size: int) -> Arena:
+    """Zeros that a child can be handed. They have no name, so they go with the last process that maps them."""
+    if not hasattr(os, "memfd_create"):
+        return Arena(size)
+    file = os.memfd_create("ca-sweep")  # not bound by the size of /dev/shm, which is 64 MB in a default container
+    os.ftruncate(file, size)
+    arena = Arena(size, file)
+    weakref.finalize(arena, os.close, file)
+    return arena

@@ -156,13 +156,14 @@ def show_status(sweep: SweepStatus, *, as_json: bool) -> None:
 def show_answer(comparison: Comparison) -> None:
     from sweep.report.answer import answer
     from sweep.report.document import Bullets, Command
-    from sweep.report.method import mixed_conditions
+    from sweep.report.method import eager_runs, mixed_conditions
     from sweep.report.tables import main_table
 
     table = main_table(comparison)
     say(table.caption)
     say(*columns(table.header, table.rows, table.text_columns))
-    for block in [*answer(comparison, quoted(comparison.sweep.store.path)), *mixed_conditions(comparison.sweep)]:
+    sweep = comparison.sweep
+    for block in [*answer(comparison, quoted(sweep.store.path)), *mixed_conditions(sweep), *eager_runs(sweep)]:
         if isinstance(block, Command):
             say(f"  {block.text}")
         else:

@@ -17,6 +17,10 @@ class StorageError(SweepError):
     """A file could not be written. What was on disk before is intact."""
 
 
+class GraphError(SweepError):
+    """CUDA graphs have failed in a way that may have spoiled the process. Its work can go on without them."""
+
+
 def describe(error: BaseException) -> str:
     """An exception as one line, for a table or a message."""
     first_line = str(error).strip().partition("\n")[0][:300]

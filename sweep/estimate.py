@@ -8,6 +8,7 @@ import psutil
 from sweep import costs, shares
 from sweep.backends import local
 from sweep.backends.processes import Child
+from sweep.errors import GraphError
 from sweep.job import Timing
 from sweep.plan import Plan, tasks_of
 from sweep.spec import RunSpec
@@ -42,7 +43,10 @@ def estimate_sweep(plan: Plan) -> Estimate:
     timings: dict[object, Timing] = {}
     for key, specs in by_kind.items():
         typical = next((spec for spec in specs if spec.placement), specs[0])
-        timings[key] = Child("timing:time_run", job, typical, devices[0]).result()
+        try:
+            timings[key] = Child("timing:time_run", job, typical, devices[0]).result()
+        except GraphError as error:
+            timings[key] = Child("timing:time_run", job, typical, devices[0], str(error)).result()
 
     slots = plan.config.slots(len(devices))
     cut = shares.cut(tasks_of(runs), slots)
@@ -66,6 +70,7 @@ def estimate_sweep(plan: Plan) -> Estimate:
     # A timed worker held one model. Each further one adds its state, and one copy of a state is in flight.
     further = max(costs.STATE_COPIES * sum(costs.weight_bytes(runs[i].spec) for i in share) for share in cut)
     worker = max(timing.own_bytes for timing in timings.values()) + further
+    worker += max(costs.loading_bytes(run.spec, plan.data, loaders, pinned=not on_cpu) for run in runs)
     cache = local.image_cache(job, runs, devices[: len(cut)])
     shared = max(timing.shared_bytes for timing in timings.values()) + cache.bytes + psutil.Process().memory_info().rss
     return Estimate(

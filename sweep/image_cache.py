@@ -1,15 +1,12 @@
 """Decoded, resized images in memory that all workers and their loaders share."""
 
-import math
-import os
-import shutil
 from collections.abc import Iterable
-from multiprocessing.heap import Arena
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sweep import machine
+from sweep.children import shared_memory
 from sweep.data.dataset import Dataset, Split
 from sweep.errors import SweepError
 
@@ -19,8 +16,7 @@ MEMORY_SHARE = 0.5
 class SplitImages:
     """A split's images with the long side at `imgsz`, resized as Ultralytics does.
 
-    The first images, as many as fit the budget, are kept once any process has read them. The memory has no
-    name, so it goes with the last process that maps it, however that ends.
+    The first images, as many as fit the budget, are kept once any process has read them.
     """
 
     def __init__(self, split: Split, imgsz: int, budget: int) -> None:
@@ -31,7 +27,7 @@ class SplitImages:
         self._offsets = len(split) + np.concatenate([[0], np.cumsum(self.sizes.prod(1) * 3)])
         self._kept = max(int(np.searchsorted(self._offsets, budget, side="right")) - 1, 0)
         self.bytes = int(self._offsets[self._kept]) if self._kept else 0
-        self._arena = Arena(self.bytes) if self._kept else None
+        self._arena = shared_memory(self.bytes) if self._kept else None
 
     def __getitem__(self, index: int) -> NDArray[np.uint8]:
         if self._arena is None or index >= self._kept:
@@ -60,7 +56,7 @@ class ImageCache:
         """`reserved` is the memory that the workers will need for themselves."""
         self.dataset = dataset
         self._images = {}
-        budget = _budget(reserved) if enabled else 0
+        budget = int(MEMORY_SHARE * max(machine.free_memory() - reserved, 0)) if enabled else 0
         for imgsz in sorted(set(sizes)):
             for name in ("val", "train"):
                 images = self._images[name, imgsz] = SplitImages(dataset.splits[name], imgsz, budget)
@@ -72,9 +68,3 @@ class ImageCache:
 
     def images(self, split: str, imgsz: int) -> SplitImages:
         return self._images.get((split, imgsz)) or SplitImages(self.dataset.splits[split], imgsz, 0)
-
-
-def _budget(reserved: int) -> int:
-    """Loaders pass their batches through /dev/shm too, which is tiny in many containers."""
-    shared = shutil.disk_usage("/dev/shm").free if os.path.isdir("/dev/shm") else math.inf
-    return int(MEMORY_SHARE * min(max(machine.free_memory() - reserved, 0), shared))

@@ -76,6 +76,7 @@ class Environment(Record):
     profile: Profile
     step: Literal["eager", "graphed"]
     versions: dict[str, str]
+    why_eager: str | None = None  # on a GPU
 
 
 class ClassScore(Record):
@@ -134,3 +135,4 @@ class Progress(Record):
     steps: int
     images_per_second: float | None = None
     seconds_left: float | None = None
+    why_eager: str | None = None

@@ -1,5 +1,6 @@
 """`export`: choosing a run, and writing its weights for use elsewhere."""
 
+import sys
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -41,8 +42,7 @@ def export_run(
     if format == "pt":
         content = weights.read_bytes()
     else:
-        if not (find_spec("onnx") and find_spec("onnxruntime")):
-            raise InputError("--format onnx needs onnx and onnxruntime: install ca-sweep with its extra, `[onnx]`")
+        _require_onnx()
         config = store.manifest().config
         val = open_dataset(options.data or config["data"], skip_bad=config["skip_bad"]).splits["val"]
         recipe = folder.run.spec.train
@@ -51,6 +51,17 @@ def export_run(
         lines.append(check)
     write_atomically(target, content)
     return [*lines, f"Wrote {target} from {folder.run.label}."]
+
+
+def _require_onnx() -> None:
+    if find_spec("onnx") and find_spec("onnxruntime"):
+        return
+    if sys.version_info >= (3, 15):
+        raise InputError(
+            "--format onnx checks its file with onnxruntime, and onnxruntime has no build for Python 3.15. "
+            "Install ca-sweep with its extra, `[onnx]`, on Python 3.14, and export the same folder from there."
+        )
+    raise InputError("--format onnx needs onnx and onnxruntime: install ca-sweep with its extra, `[onnx]`")
 
 
 def _find(store: SweepStore, name: str) -> RunFolder:

@@ -43,6 +43,7 @@ class Watch:
         self._live = Live(console=self._console, auto_refresh=False, transient=True)
         self._statuses = {folder.run.run_id: folder.status() for folder in plan.folders}
         self._said_stopping = False
+        self._said_eager: set[str] = set()
         self._first: tuple[float, float] | None = None
 
     def __enter__(self) -> Callable[[bool], None]:
@@ -63,6 +64,7 @@ class Watch:
             if before.state != "done":
                 now = self._statuses[folder.run.run_id] = folder.status()
                 changed += [now] if (now.state, now.epochs_done) != (before.state, before.epochs_done) else []
+                self._say_if_eager(now)
         if self._console.is_terminal:
             self._live.update(self._view(), refresh=True)
             return
@@ -76,6 +78,12 @@ class Watch:
             self._console.print(
                 f"{label}: {', '.join([state, *facts])}" + (f": {status.cause}" if status.cause else "")
             )
+
+    def _say_if_eager(self, status: RunStatus) -> None:
+        why = status.progress.why_eager if status.progress and status.state == "running" else None
+        if why and status.run.run_id not in self._said_eager:
+            self._said_eager.add(status.run.run_id)
+            self._console.print(f"{status.run.label}: training without CUDA graphs, because {why}")
 
     def _view(self) -> Text:
         statuses = list(self._statuses.values())

@@ -21,13 +21,15 @@ case $how in
   wheel)
     pip wheel --quiet --no-deps --wheel-dir dist "$checkout"
     package=$(echo dist/*.whl)
+    refusal='extra, .\[onnx\]'
     ;;
   git)
     # A repository of its own, so that uncommitted changes are tested too.
     git init --quiet repository
     git -C "$checkout" --git-dir "$work/repository/.git" --work-tree . add --all
     git -C repository -c user.name=ca-sweep -c user.email= -c commit.gpgsign=false commit --quiet --message Snapshot
-    package=git+file://$work/repository
+    package="ca-sweep[onnx,slurm] @ git+file://$work/repository"
+    refusal='onnxruntime has no build for Python 3.15'
     ;;
   *) echo "say wheel or git" >&2; exit 2 ;;
 esac
@@ -48,6 +50,7 @@ expect '^run report$' "$(offers ca-sweep r)"
 expect '^--ratios$' "$(offers ca-sweep run --ra)"
 
 ca-sweep run smoke "${@:2}" 2>progress.txt || { cat progress.txt >&2; exit 1; }
+if grep -vE '^(Training |[0-9]+ runs|Data: |  |yolo11n-)' progress.txt >&2; then echo "$how install: stray output" >&2; exit 1; fi
 expect '^[0-9]+ done$' "$(ca-sweep status results/smoke)"
 python - <<'END'
 import pandas
@@ -56,5 +59,5 @@ assert (scores > 0.5).all(), f"the smoke runs have not learned: {scores}"
 END
 expect '15 runs' "$(ca-sweep plan coco --data demo)"  # it reads the bundled claims too
 expect 'Wrote' "$(ca-sweep export results/smoke best)"
-expect 'extra, .\[onnx\]' "$(ca-sweep export results/smoke best --format onnx 2>&1)"
+expect "$refusal" "$(ca-sweep export results/smoke best --format onnx 2>&1)"
 echo "$how install: passed on $(python --version)"

@@ -100,6 +100,17 @@ def with_hook(folder, source):
     return {"PYTHONPATH": str(write(folder / "hook" / "sitecustomize.py", source).parent)}
 
 
+# As a hook, it gives each process that the fork server starts an emulated GPU.
+EMULATED_GPU = """
+import os, sys
+def enter():
+    if "torch" in sys.modules:
+        from tests.fake_cuda import enter_for_good
+        enter_for_good()
+os.register_at_fork(after_in_child=enter)
+"""
+
+
 def alive_in_group(group):
     found = []
     for process in psutil.process_iter():

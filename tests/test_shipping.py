@@ -24,13 +24,15 @@ CA = "yolo11n-ca-r8-s0"
 WITHOUT_US = """
 import sys
 sys.modules["sweep"] = None
+from importlib.util import find_spec
 import torch
 from ultralytics import YOLO
 model = YOLO("best.pt")
 torch.save(model.model(torch.load("images.pt"))[0], "outputs.pt")
 assert len(model.predict("data/images/val/val0.png", conf=0.05)[0].boxes)
 assert YOLO("best.pt").val(data="data/data.yaml", plots=False, project=".", device="cpu").box.map50 > 0.3
-assert YOLO("last.pt").export(format="torchscript")
+if find_spec("onnx"):
+    assert YOLO("last.pt").export(format="onnx", simplify=False)
 """
 
 
@@ -50,7 +52,7 @@ def test_weights_work_where_ca_sweep_is_not_installed(trained, tmp_path):
             for k, v in shipped.items()
         }
     ours.load_state_dict(shipped)
-    expected = decode(ours, head_outputs(ours, images, torch.float32))
+    expected = decode(ours, head_outputs(ours, images, torch.float32), (8, 16, 32))
     torch.testing.assert_close(torch.load(tmp_path / "outputs.pt"), expected, rtol=1e-4, atol=1e-4)
 
 

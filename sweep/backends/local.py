@@ -2,13 +2,13 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from multiprocessing.connection import wait
 
 from sweep import costs, machine
 from sweep.backends.processes import Child
 from sweep.backends.stopping import StopFlag
-from sweep.errors import StorageError, SweepError
+from sweep.errors import GraphError, StorageError, SweepError
 from sweep.image_cache import ImageCache
 from sweep.job import Job, Share
 from sweep.spec import Run
@@ -23,6 +23,7 @@ TICK_SECONDS = 0.5
 class _Attempt:
     share: Share
     restarts: int = 0
+    why_eager: str | None = None
 
 
 def check(job: Job, runs: Sequence[Run], device: str | None) -> list[str]:
@@ -56,7 +57,8 @@ def execute(
         while busy or (queue and not stop()):
             while queue and free and not stop():
                 attempt, device = queue.popleft(), free.popleft()
-                busy[Child("trainer:train_share", job, attempt.share, device, loaders, cache, stop)] = attempt, device
+                arguments = job, attempt.share, device, loaders, cache, stop, attempt.why_eager
+                busy[Child("trainer:train_share", *arguments)] = attempt, device
             ready = wait([end for child in busy for end in (child.reply, child.process.sentinel)], TICK_SECONDS)
             for child in [child for child in busy if child.reply in ready or child.process.sentinel in ready]:
                 attempt, device = busy.pop(child)
@@ -81,10 +83,15 @@ def _after_death(attempt: _Attempt, error: SweepError, store: SweepStore) -> lis
     left = [folder for folder in store.folders(attempt.share) if not folder.has_ended]
     for folder in left:
         folder.log("\n".join([str(error), *getattr(error, "__notes__", [])]))
+    again = replace(attempt, share=tuple(folder.run for folder in left))
+    if left and isinstance(error, GraphError) and not attempt.why_eager:
+        return [replace(again, why_eager=str(error))]
     if left and attempt.restarts < MAX_RESTARTS:
-        return [_Attempt(tuple(folder.run for folder in left), attempt.restarts + 1)]
+        is_last = attempt.restarts + 1 == MAX_RESTARTS  # a graph may be what kills it
+        why_eager = attempt.why_eager or (f"{error} while they were in use" if is_last else None)
+        return [replace(again, restarts=attempt.restarts + 1, why_eager=why_eager)]
     if len(attempt.share) > 1:
-        return [_Attempt((folder.run,), attempt.restarts) for folder in left]
+        return [replace(attempt, share=(folder.run,)) for folder in left]
     for folder in left:
         folder.write_failure(f"{error}, and again after each restart")
     return []

@@ -1,7 +1,9 @@
 """Imported once by the fork server, so that no worker pays the seconds that torch and Ultralytics take to load."""
 
+import atexit
 import gc
 import importlib
+import os
 from contextlib import suppress
 
 from sweep.children import leave_signals_to_parent
@@ -14,3 +16,5 @@ with suppress(SweepError):  # a worker meets the same error, and reports it
         importlib.import_module(_module)
 gc.freeze()  # the collector then never walks these objects, nor copies their pages in a child
 gc.enable()
+# The server has nothing to save. Unloading torch would take a second, and Triton would list what it has not freed.
+atexit.register(os._exit, 0)

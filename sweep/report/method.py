@@ -64,6 +64,18 @@ def mixed_conditions(sweep: Sweep) -> list[str]:
     return notes
 
 
+def eager_runs(sweep: Sweep) -> list[str]:
+    """Which runs went without CUDA graphs on a GPU, and why."""
+    runs: dict[str, list[str]] = {}
+    for done in sweep.finished():
+        for why in dict.fromkeys(found.why_eager for found in done.result.environments if found.why_eager):
+            runs.setdefault(why, []).append(done.folder.run.label)
+    return [
+        f"These runs trained without CUDA graphs, and so more slowly, because {why}: {first_few(labels, MAX_NAMED)}."
+        for why, labels in runs.items()
+    ]
+
+
 def method_section(sweep: Sweep) -> list[Block]:
     finished = sweep.finished()
     environments = [environment for done in finished for environment in done.result.environments]

@@ -15,7 +15,7 @@ from sweep.report.compare import Comparison, Row, compare
 from sweep.report.document import Block, Bullets, Heading, Picture, Table
 from sweep.report.latex import to_latex
 from sweep.report.markdown import to_markdown
-from sweep.report.method import data_section, method_section, mixed_conditions
+from sweep.report.method import data_section, eager_runs, method_section, mixed_conditions
 from sweep.store import SweepStore
 
 MAX_PANELS = 6
@@ -38,7 +38,7 @@ def write_report(store: SweepStore, against: str | None = None) -> Comparison:
     results = _results(comparison, pictures)
     sweep = comparison.sweep
     claims = sweep.manifest.claims
-    mixed = mixed_conditions(sweep)
+    mixed = mixed_conditions(sweep) + eager_runs(sweep)
     blocks = [
         *answer(comparison, "."),
         *([Bullets(mixed)] if mixed else []),

@@ -36,8 +36,10 @@ class Ledger:
         self._folder.log(f"epoch {row['epoch']}: mAP50-95 {scores.map:.4f}, mAP50 {scores.map50:.4f}")
 
     def add_environment(self, environment: Environment) -> None:
-        if environment.model_dump() not in self.history.environments:
+        if environment not in (Environment(**known) for known in self.history.environments):
             self.history.environments.append(environment.model_dump())
+            if environment.why_eager:
+                self._folder.log(f"training without CUDA graphs: {environment.why_eager}")
 
     def save(self, state: dict[str, Any]) -> None:
         content = io.BytesIO()

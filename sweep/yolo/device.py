@@ -4,6 +4,7 @@ import ctypes
 import os
 import platform
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 import torch
@@ -37,7 +38,8 @@ def has_native_bfloat16() -> bool:
 def offer_profile(device: str) -> Profile:
     mixed: Literal["fp16", "bf16", "fp32"]
     if device == "cpu":
-        name = f"{CPUInfo.name()} ({torch.backends.cpu.get_cpu_capability()}{', bf16' * has_native_bfloat16()})"
+        features = [torch.backends.cpu.get_cpu_capability(), *(["bf16"] if has_native_bfloat16() else [])]
+        name = f"{CPUInfo.name()} ({', '.join(features)})"
         mixed = "bf16" if has_native_bfloat16() else "fp32"
     else:
         name = torch.cuda.get_device_name(device)
@@ -64,6 +66,7 @@ class Compute:
             _keep_freed_memory()
         else:
             torch.cuda.set_device(device)
+            torch.cuda.set_stream(_stream(device))
             torch.use_deterministic_algorithms(deterministic, warn_only=True)
             torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
             torch.backends.cudnn.deterministic = deterministic
@@ -95,6 +98,12 @@ class Compute:
     def synchronize(self) -> None:
         if self.is_cuda:
             torch.cuda.synchronize(self.device)
+
+
+@cache
+def _stream(device: str) -> torch.cuda.Stream:
+    """All of a worker's work is on one stream, and not the default one, on which no graph can be recorded."""
+    return torch.cuda.Stream(device)
 
 
 def is_out_of_memory(error: BaseException) -> bool:

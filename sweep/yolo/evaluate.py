@@ -1,20 +1,32 @@
 """A model's detections and losses on held-out images."""
 
 import math
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 import torch
-import torchvision  # noqa: F401  # Ultralytics takes its fast NMS only if it is already imported
 from numpy.typing import NDArray
 from torch import Tensor
-from ultralytics.utils.nms import non_max_suppression
 from ultralytics.utils.ops import scale_boxes
 
+from sweep import machine
 from sweep.data.dataset import Split
 from sweep.records import COCO_DETECTIONS
 from sweep.yolo.learner import Learner
 from sweep.yolo.model import decode, head_outputs
 from sweep.yolo.stream import Batch
+from sweep.yolo.suppress import Rows, candidates, suppress
+
+MAX_THREADS = 8
+
+
+@cache
+def _threads() -> ThreadPoolExecutor:
+    """They suppress one model's batch while a GPU computes the next."""
+    return ThreadPoolExecutor(min(machine.cores(), MAX_THREADS))
 
 
 class Evaluation:
@@ -27,32 +39,38 @@ class Evaluation:
         learner.ema.ema.set_head_attr(max_det=self._max_det, agnostic_nms=recipe.agnostic_nms)
         self._losses: list[Tensor] = []
         self._rows: list[NDArray[np.float64]] = []
+        self._pending: Iterable[NDArray[np.float64]] = ()
 
     @torch.no_grad()
     def add(self, batch: Batch) -> None:
-        learner, model, recipe = self._learner, self._learner.ema.ema, self._learner.spec.train
+        learner, model = self._learner, self._learner.ema.ema
         learner.compute.seed(learner.spec.seed)
         outputs = head_outputs(model, batch.images, learner.precision)
-        self._losses.append(torch.stack(list(learner.criterion(outputs, batch.targets)[1].values())))
-        found = non_max_suppression(
-            decode(model, outputs),
-            recipe.conf,
-            recipe.iou,
-            agnostic=recipe.agnostic_nms,
-            multi_label=True,
-            max_det=self._max_det,
-            end2end=model.end2end,
-            max_time_img=math.inf,  # past the stock limit, a busy machine would lose detections
-        )
-        by_image = np.split(torch.cat(found).double().cpu().numpy(), np.cumsum([len(rows) for rows in found])[:-1])
-        for (index, ratio_pad), rows in zip(batch.origins, by_image, strict=True):
-            rows = rows[np.isfinite(rows).all(1)]
-            boxes = scale_boxes(batch.images.shape[2:], rows[:, :4], self._split.sizes[index][::-1], ratio_pad)
-            self._rows.append(np.column_stack([np.full(len(rows), index), boxes, rows[:, 4:]]))
+        self._losses.append(learner.loss.parts(outputs, batch.targets))
+        predictions = decode(model, outputs, learner.loss.strides)
+        self._collect()
+        found = (predictions if model.end2end else candidates(predictions, learner.spec.train.conf)).cpu().numpy()
+        finish = partial(self._in_original_pixels, batch.images.shape[2:])
+        if learner.compute.is_cuda:
+            self._pending = _threads().map(finish, batch.origins, found)
+        else:
+            self._rows += map(finish, batch.origins, found)
+
+    def _in_original_pixels(self, shape: torch.Size, origin: tuple[int, Any], found: Rows) -> NDArray[np.float64]:
+        (index, ratio_pad), recipe = origin, self._learner.spec.train
+        found = suppress(found, recipe, self._max_det) if recipe.nms else found[found[:, 4] > recipe.conf]
+        rows = found[np.isfinite(found).all(1)].astype(np.float64)
+        boxes = scale_boxes(shape, rows[:, :4], self._split.sizes[index][::-1], ratio_pad)
+        return np.column_stack([np.full(len(rows), index), boxes, rows[:, 4:]])
+
+    def _collect(self) -> None:
+        self._rows += self._pending
+        self._pending = ()
 
     def losses(self) -> list[float | None]:
         return [loss if math.isfinite(loss) else None for loss in torch.stack(self._losses).mean(0).tolist()]
 
     def detections(self) -> NDArray[np.float64]:
         """Rows of image index, x1, y1, x2, y2, confidence, class, in the original images' pixels."""
+        self._collect()
         return np.concatenate(self._rows)

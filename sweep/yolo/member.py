@@ -4,6 +4,8 @@ from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from typing import Any
 
+import cv2
+import numpy as np
 import torch
 
 from sweep.job import Job
@@ -14,21 +16,8 @@ from sweep.store import RunFolder
 from sweep.yolo.checkpoint import Ledger
 from sweep.yolo.device import Compute
 from sweep.yolo.evaluate import Evaluation
-from sweep.yolo.graphs import record_cuda_graphs
+from sweep.yolo.graphs import Recorder
 from sweep.yolo.learner import Learner
-from sweep.yolo.stream import Batch
-
-# A recorded pass keeps its memory, and a short last batch or validation needs about as much again beside it.
-MAX_MEMORY_TO_RECORD = 0.35
-
-
-def try_cuda_graphs(learner: Learner, batch: Batch) -> str | None:
-    """Called after an eager step, which shows the memory needed. Returns why the learner stays eager, if it does."""
-    if not learner.compute.is_cuda or learner.spec.train.multi_scale:
-        return "they need a GPU and batches of one shape"
-    if torch.cuda.max_memory_allocated() > MAX_MEMORY_TO_RECORD * torch.cuda.mem_get_info()[1]:
-        return "they would need too much memory"
-    return learner.record(batch, record_cuda_graphs)
 
 
 class Member:
@@ -37,9 +26,13 @@ class Member:
     Only that thread touches the ledger, until `wait` has returned.
     """
 
-    def __init__(self, folder: RunFolder, job: Job, compute: Compute, clerk: Executor) -> None:
+    def __init__(
+        self, folder: RunFolder, job: Job, compute: Compute, clerk: Executor, graphs: Recorder | str | None
+    ) -> None:
+        """`graphs` is the worker's recorder, or why a GPU has none."""
         self.folder, self._clerk = folder, clerk
-        self.learner = Learner(folder.run.spec, job.dataset.audit, job.sources, compute)
+        recorder, self._why_no_recorder = (graphs, None) if isinstance(graphs, Recorder) else (None, graphs)
+        self.learner = Learner(folder.run.spec, job.dataset.audit, job.sources, compute, recorder)
         self.ledger = Ledger(folder)
         self.seconds = 0.0  # spent on the current epoch
         if state := self.ledger.load():
@@ -47,7 +40,6 @@ class Member:
             self.seconds = state["seconds"]
         self.epochs_scored = len(self.ledger.history.epochs)
         self._saved_step = self.learner.step
-        self._may_record = compute.is_cuda
         self._pending: Future[None] | None = None
         folder.log(f"{'resuming at step ' + str(self.step) if state else 'starting'} on {compute.profile.name}")
 
@@ -63,12 +55,9 @@ class Member:
     def is_trained(self) -> bool:
         return self.epochs_scored == self.learner.spec.train.epochs
 
-    def train_step(self, batch: Batch) -> None:
-        self.learner.train_step(batch)
-        if self._may_record and len(batch.images) == self.learner.spec.train.batch:
-            self._may_record = False
-            if reason := try_cuda_graphs(self.learner, batch):
-                self.folder.log(f"training without CUDA graphs: {reason}")
+    @property
+    def why_eager(self) -> str | None:
+        return self.learner.graphs.why_eager if self.learner.graphs else self._why_no_recorder
 
     def close_epoch(self, evaluation: Evaluation, scorer: Scorer) -> None:
         self.epochs_scored += 1
@@ -91,8 +80,12 @@ class Member:
     def _save(self, first: Callable[[dict[str, torch.Tensor]], None]) -> None:
         self.wait()  # at most one copy of the state is in flight
         state: dict[str, Any] = self.learner.state() | {"seconds": self.seconds}
-        step = "graphed" if self.learner.recorded else "eager"
-        environment = Environment(profile=self.learner.compute.profile, step=step, versions=versions())
+        environment = Environment(
+            profile=self.learner.compute.profile,
+            step="graphed" if self.learner.graphs and not self.why_eager else "eager",
+            versions=versions() | {"numpy": np.__version__, "opencv": cv2.__version__},
+            why_eager=self.why_eager,
+        )
 
         def write() -> None:
             first(state["ema"])

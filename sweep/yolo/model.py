@@ -15,6 +15,7 @@ from ultralytics.utils.torch_utils import initialize_weights
 from sweep.errors import InputError, describe
 from sweep.sources import Sources, file_sha256
 from sweep.spec import PLACEMENT_LAYERS, RunSpec
+from sweep.yolo.anchors import Anchors
 from sweep.yolo.attention import make_gate
 
 GATE = "ca_sweep_gate"
@@ -83,12 +84,15 @@ def head_outputs(model: DetectionModel, images: Tensor, precision: torch.dtype) 
     return tree_map(Tensor.float, outputs)
 
 
-def decode(model: DetectionModel, outputs: Outputs) -> Tensor:
+def decode(model: DetectionModel, outputs: Outputs, strides: tuple[float, ...]) -> Tensor:
     """What the model returns in inference."""
     head = model.model[-1]
-    if head.end2end:
-        return head.postprocess(head._inference(outputs["one2one"]).permute(0, 2, 1))
-    return head._inference(outputs.get("one2many", outputs))
+    branch = outputs["one2one"] if head.end2end else outputs.get("one2many", outputs)
+    # The head would make its own anchors for each new shape, and wait for the device several times.
+    anchors = Anchors.of(branch["feats"], strides)
+    head.anchors, head.strides, head.shape = anchors.centres, anchors.strides, branch["feats"][0].shape
+    predictions = head._inference(branch)
+    return head.postprocess(predictions.permute(0, 2, 1)) if head.end2end else predictions
 
 
 def standalone(model: DetectionModel) -> DetectionModel:

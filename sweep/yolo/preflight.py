@@ -13,13 +13,16 @@ from sweep.job import Job
 from sweep.recipe import STRIDE
 from sweep.shares import MAX_SHARE
 from sweep.spec import BASELINE, RunSpec
+from sweep.yolo.assign import PAIRS
 from sweep.yolo.device import Compute, is_out_of_memory, offer_profile, resolve_devices
+from sweep.yolo.evaluate import Evaluation
 from sweep.yolo.learner import Learner
-from sweep.yolo.model import build_model, freeze, gates_of, head_outputs
+from sweep.yolo.model import build_model, freeze, gates_of
 from sweep.yolo.stream import Batch
+from sweep.yolo.targets import pad_targets
 
-# The loss pads every image's boxes to the count of the fullest. A mosaic shows parts of four images.
-FULLEST_IMAGES_IN_A_MOSAIC = 2
+# Room for the fragments that several models leave in the allocator.
+SPARE_SHARE_OF_GPU = 0.03
 
 
 def check(job: Job, specs: Sequence[RunSpec], request: str | None) -> list[str]:
@@ -89,7 +92,10 @@ def _check_gate(gate: torch.nn.Module, channels: int) -> None:
 
 
 def check_memory(job: Job, specs: Sequence[RunSpec], device: str) -> None:
-    """Step the grid's hungriest runs at their worst, beside as much state as a share can hold."""
+    """Step and validate the grid's hungriest runs at their worst, beside as much state as a share can hold.
+
+    CUDA graphs are not counted: a worker records them only into spare memory, and gives them up if that runs out.
+    """
 
     def appetite(spec: RunSpec) -> tuple[float, bool, int]:
         side = spec.train.training_sizes()[-1] / spec.train.imgsz
@@ -101,6 +107,7 @@ def check_memory(job: Job, specs: Sequence[RunSpec], device: str) -> None:
     for spec in hungriest.values():
         mates = sorted(costs.weight_bytes(other) for other in specs if other.cohort == spec.cohort and other != spec)
         beside = costs.STATE_COPIES * sum(mates[1 - MAX_SHARE :])
+        beside += round(SPARE_SHARE_OF_GPU * torch.cuda.mem_get_info()[1]) if compute.is_cuda else 0
         size = spec.train.batch
         while size and not _fits(spec, size, beside, job, compute):
             size //= 2
@@ -114,18 +121,25 @@ def check_memory(job: Job, specs: Sequence[RunSpec], device: str) -> None:
 
 def _fits(spec: RunSpec, size: int, beside: int, job: Job, compute: Compute) -> bool:
     data, device = job.dataset.audit, compute.device
-    side = spec.train.training_sizes()[-1] // STRIDE * STRIDE
-    boxes = data.splits["train"].most_in_one_image * FULLEST_IMAGES_IN_A_MOSAIC
+
+    def made_up(images: int, side: int) -> Batch:
+        """With as many boxes as the assigner takes on at a time, past which its memory does not grow."""
+        rows = torch.zeros(max(PAIRS[device.type] // (side // 8) ** 2, 1))
+        targets = pad_targets(rows, rows, torch.full((len(rows), 4), 0.4), images).to(device)
+        pixels = torch.randint(256, (images, 3, side, side), dtype=torch.uint8, device=device)
+        return Batch(compute.as_input(pixels), targets, [])
+
     try:
         ballast = torch.empty(beside, dtype=torch.uint8, device=device)
         learner = Learner(spec, data, job.sources, compute)
-        zeros = torch.zeros(boxes, device=device)
-        targets = {"batch_idx": zeros, "cls": zeros, "bboxes": torch.full((boxes, 4), 0.4, device=device)}
-        images = compute.as_input(torch.randint(256, (size, 3, side, side), dtype=torch.uint8, device=device))
-        for _ in range(2):  # the optimizer's state exists from the second step on
-            learner.train_step(Batch(images, targets, []))
-        with torch.no_grad():
-            head_outputs(learner.ema.ema, torch.cat([images, images]), learner.precision)
+        # Two batches, since the next arrives while one is in use.
+        batches = [made_up(size, spec.train.training_sizes()[-1] // STRIDE * STRIDE) for _ in range(2)]
+        for batch in batches:
+            learner.train_step(batch)
+        batches.clear()
+        # Validation takes twice as many images, with a margin around each.
+        batches += [made_up(min(2 * size, data.splits["val"].images), spec.train.imgsz + STRIDE) for _ in range(2)]
+        Evaluation(learner, job.dataset.splits["val"], data.splits["val"].detection_limit).add(batches[0])
         compute.synchronize()
         del ballast
     except (RuntimeError, MemoryError) as error:

@@ -1,7 +1,7 @@
 """Batches from Ultralytics' augmentation, as a pure function of the seed and the step."""
 
 import random
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass
 from typing import Any
@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader
 from ultralytics.cfg import get_cfg
 from ultralytics.data.augment import Albumentations
 from ultralytics.data.dataset import YOLODataset
 
-from sweep.children import CAN_FORK, obey_parent
 from sweep.image_cache import SplitImages
 from sweep.recipe import AUGMENTATION_KEYS, STRIDE, Recipe
 from sweep.yolo.device import Compute
+from sweep.yolo.loaders import HostBatch, Loaders
+from sweep.yolo.targets import pad_targets
 
 TARGET_KEYS = ("batch_idx", "cls", "bboxes")
 ORDER, SAMPLE, SIZE, MODEL = range(4)  # what a random number is drawn for
@@ -30,7 +30,7 @@ def seed_for(*position: int) -> int:
 @dataclass(frozen=True)
 class Batch:
     images: Tensor
-    targets: dict[str, Tensor]
+    targets: Tensor  # as `pad_targets` gives them
     # In validation, for each image: its index in the split, and the scale and padding that it was given.
     origins: list[tuple[int, Any]]
 
@@ -92,7 +92,7 @@ class Samples(YOLODataset):
         return transforms
 
 
-class _TrainingBatches(torch.utils.data.Dataset[dict[str, Any]]):
+class _TrainingBatches:
     """Indexed by the step, counted over the whole run."""
 
     def __init__(self, images: SplitImages, recipe: Recipe, seed: int) -> None:
@@ -101,11 +101,12 @@ class _TrainingBatches(torch.utils.data.Dataset[dict[str, Any]]):
         self.without_mosaic = copy(self.with_mosaic)
         self.without_mosaic.close_mosaic(copy(self.with_mosaic.hyp))
         self.per_epoch = recipe.steps_per_epoch(len(self.with_mosaic))
+        self.pixel_bytes = min(recipe.batch, len(self.with_mosaic)) * 3 * recipe.imgsz**2
 
     def __len__(self) -> int:
         return self.per_epoch * self.recipe.epochs
 
-    def __getitem__(self, step: int) -> dict[str, Any]:
+    def __getitem__(self, step: int) -> HostBatch:
         epoch, position = divmod(step, self.per_epoch)
         samples = self.with_mosaic if epoch < self.recipe.epochs - self.recipe.close_mosaic else self.without_mosaic
         # RandomState, because NumPy keeps its numbers the same from release to release.
@@ -116,69 +117,54 @@ class _TrainingBatches(torch.utils.data.Dataset[dict[str, Any]]):
             random.seed(seed)
             np.random.seed(seed)
             items.append(samples[index])
-        return _collate(items)
+        return _collate(items, [])
 
 
-class _ValidationBatches(torch.utils.data.Dataset[dict[str, Any]]):
+class _ValidationBatches:
     def __init__(self, images: SplitImages, recipe: Recipe) -> None:
         self.samples = Samples(images, recipe, train=False)
+        self.pixel_bytes = int((np.bincount(self.samples.batch) * 3 * self.samples.batch_shapes.prod(1)).max())
 
     def __len__(self) -> int:
         return len(self.samples.batch_shapes)
 
-    def __getitem__(self, number: int) -> dict[str, Any]:
+    def __getitem__(self, number: int) -> HostBatch:
         items = [self.samples[index] for index in np.flatnonzero(self.samples.batch == number)]
-        return _collate(items) | {"origins": [(item["im_file"], item["ratio_pad"]) for item in items]}
+        return _collate(items, [(item["im_file"], item["ratio_pad"]) for item in items])
 
 
-def _collate(items: list[dict[str, Any]]) -> dict[str, Any]:
-    return YOLODataset.collate_fn([{key: item[key] for key in ("img", *TARGET_KEYS)} for item in items])
+def _collate(items: list[dict[str, Any]], origins: list[tuple[int, Any]]) -> HostBatch:
+    stock = YOLODataset.collate_fn([{key: item[key] for key in ("img", *TARGET_KEYS)} for item in items])
+    targets = pad_targets(stock["batch_idx"], stock["cls"], stock["bboxes"], len(items))
+    return HostBatch(stock["img"], targets, origins)
 
 
-def _loader(batches: Any, indices: range, compute: Compute, workers: int, *, reused: bool) -> Iterable[dict[str, Any]]:
-    processes: dict[str, Any] = {
-        "num_workers": min(workers, len(indices)),
-        "worker_init_fn": obey_parent,
-        "persistent_workers": reused,
-        "multiprocessing_context": "fork" if CAN_FORK else "spawn",
-    }
-    options = processes if workers else {}
-    return DataLoader(batches, batch_size=None, sampler=indices, pin_memory=compute.is_cuda, **options)
-
-
-def _to_device(raw: dict[str, Any], compute: Compute, size: int | None = None) -> Batch:
-    images = compute.as_input(raw["img"])
+def _to_device(batch: HostBatch, compute: Compute, size: int | None = None) -> Batch:
+    images = compute.as_input(batch.pixels)
     if size and size != images.shape[-1]:
         images = torch.nn.functional.interpolate(images, size=(size, size), mode="bilinear", align_corners=False)
-    targets = {key: raw[key].to(compute.device, non_blocking=True) for key in TARGET_KEYS}
-    return Batch(images, targets, raw.get("origins", []))
+    return Batch(images, batch.targets.to(compute.device, non_blocking=True), batch.origins)
 
 
 class TrainingStream:
     def __init__(self, images: SplitImages, recipe: Recipe, seed: int, compute: Compute, workers: int) -> None:
-        self._batches = _TrainingBatches(images, recipe, seed)
-        self._recipe, self._seed, self._compute, self._workers = recipe, seed, compute, workers
-        self._next_step = -1
-        self._ahead: Iterator[dict[str, Any]] = iter(())
+        self._loaders = Loaders(_TrainingBatches(images, recipe, seed), workers, pin=compute.is_cuda)
+        self._recipe, self._seed, self._compute = recipe, seed, compute
 
     def batch(self, step: int) -> Batch:
         """Any step's batch. Loaders work ahead, across epochs, while the steps come in order."""
-        if step != self._next_step:
-            steps = range(step, len(self._batches))
-            self._ahead = iter(_loader(self._batches, steps, self._compute, self._workers, reused=False))
-        self._next_step = step + 1
         size = None
         if self._recipe.multi_scale:
             sizes = self._recipe.training_sizes()
             size = sizes[seed_for(self._seed, SIZE, step) % len(sizes)] // STRIDE * STRIDE
-        return _to_device(next(self._ahead), self._compute, size)
+        return _to_device(self._loaders.get(step), self._compute, size)
 
 
 class ValidationStream:
     def __init__(self, images: SplitImages, recipe: Recipe, compute: Compute, workers: int) -> None:
         batches = _ValidationBatches(images, recipe)
-        self.split, self._compute = images.split, compute
-        self._loader = _loader(batches, range(len(batches)), compute, workers, reused=True)
+        self.split, self._compute, self._count = images.split, compute, len(batches)
+        self._loaders = Loaders(batches, workers, pin=compute.is_cuda)
 
     def __iter__(self) -> Iterator[Batch]:
-        return (_to_device(raw, self._compute) for raw in self._loader)
+        return (_to_device(self._loaders.get(number), self._compute) for number in range(self._count))

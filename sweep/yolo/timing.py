@@ -16,8 +16,8 @@ from sweep.scoring import Scorer
 from sweep.spec import RunSpec
 from sweep.yolo.device import Compute, offer_profile
 from sweep.yolo.evaluate import Evaluation
+from sweep.yolo.graphs import Recorder, recorder_for
 from sweep.yolo.learner import Learner
-from sweep.yolo.member import try_cuda_graphs
 from sweep.yolo.stream import TrainingStream, ValidationStream
 
 STEPS = 4
@@ -26,7 +26,7 @@ VALIDATION_BATCHES = 2
 SAMPLE_CACHE_BYTES = 2**28
 
 
-def time_run(job: Job, spec: RunSpec, device: str) -> Timing:
+def time_run(job: Job, spec: RunSpec, device: str, why_eager: str | None = None) -> Timing:
     compute = Compute.start(device, offer_profile(device), deterministic=spec.train.deterministic)
 
     def seconds(work: Callable[[], object]) -> float:
@@ -39,15 +39,15 @@ def time_run(job: Job, spec: RunSpec, device: str) -> Timing:
     budget = SAMPLE_CACHE_BYTES if job.loading.cache else 0
     train, val = (SplitImages(splits[name], recipe.imgsz, budget) for name in ("train", "val"))
     start = time.perf_counter()
-    learner = Learner(spec, job.dataset.audit, job.sources, compute)
+    graphs = recorder_for(recipe) if compute.is_cuda and not why_eager else None
+    learner = Learner(spec, job.dataset.audit, job.sources, compute, graphs if isinstance(graphs, Recorder) else None)
     building = time.perf_counter() - start
 
     stream = TrainingStream(train, recipe, spec.seed, compute, workers=0)
     first = stream.batch(0)
     making = seconds(partial(stream.batch, 0)) / len(first.images)  # the second time, its images are cached
-    learner.train_step(first)
-    try_cuda_graphs(learner, first)
-    learner.train_step(first)
+    for _ in range(2):  # on a GPU, the second step records the graphs
+        learner.train_step(first)
     if recipe.multi_scale:
         batches = [stream.batch(step) for step in range(min(MULTI_SCALE_STEPS, learner.schedule.steps))]
         stepping = sum(seconds(partial(learner.train_step, b)) for b in batches) / sum(len(b.images) for b in batches)

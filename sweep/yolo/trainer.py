@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
-from sweep.errors import StorageError, describe
+from sweep.errors import GraphError, StorageError, describe
 from sweep.image_cache import ImageCache
 from sweep.job import Job, Share, ShouldStop
 from sweep.records import Progress
@@ -15,15 +15,22 @@ from sweep.store import RunFolder, SweepStore
 from sweep.yolo.device import Compute, is_out_of_memory, offer_profile
 from sweep.yolo.evaluate import Evaluation
 from sweep.yolo.finish import finish
+from sweep.yolo.graphs import Recorder, recorder_for
 from sweep.yolo.member import Member
+from sweep.yolo.stopwatch import Stopwatch
 from sweep.yolo.stream import TrainingStream, ValidationStream
 
 FINITE_CHECK_STEPS = 100
 PROGRESS_SECONDS = 1.0
 
 
-def train_share(job: Job, share: Share, device: str, loaders: int, cache: ImageCache, should_stop: ShouldStop) -> None:
-    """Train the runs that no other worker holds, until each is done or failed, or a stop is asked for."""
+def train_share(
+    job: Job, share: Share, device: str, loaders: int, cache: ImageCache, should_stop: ShouldStop, why_eager: str | None
+) -> None:
+    """Train the runs that no other worker holds, until each is done or failed, or a stop is asked for.
+
+    `why_eager` forbids CUDA graphs.
+    """
     store = SweepStore(job.out)
     profile = store.settle_profile(offer_profile(device))
     compute = Compute.start(device, profile, deterministic=share[0].spec.train.deterministic)
@@ -31,16 +38,23 @@ def train_share(job: Job, share: Share, device: str, loaders: int, cache: ImageC
         folders = [folder for folder in store.folders(share) if stack.enter_context(folder.claim())]
         if folders:
             clerk = stack.enter_context(ThreadPoolExecutor(1))
-            cohort = Cohort(job, folders[0], compute, loaders, cache, should_stop)
+            cohort = Cohort(job, folders[0], compute, loaders, cache, should_stop, why_eager)
             for folder in folders:
                 with cohort.blaming(folder):
-                    cohort.members.append(Member(folder, job, compute, clerk))
+                    cohort.members.append(Member(folder, job, compute, clerk, cohort.graphs))
             cohort.train()
 
 
 class Cohort:
     def __init__(
-        self, job: Job, first: RunFolder, compute: Compute, loaders: int, cache: ImageCache, should_stop: ShouldStop
+        self,
+        job: Job,
+        first: RunFolder,
+        compute: Compute,
+        loaders: int,
+        cache: ImageCache,
+        should_stop: ShouldStop,
+        why_eager: str | None,
     ) -> None:
         recipe, seed = first.run.spec.train, first.run.spec.seed
         self.members: list[Member] = []
@@ -48,13 +62,16 @@ class Cohort:
         self._stream = TrainingStream(cache.images("train", recipe.imgsz), recipe, seed, compute, loaders)
         self._validation = ValidationStream(cache.images("val", recipe.imgsz), recipe, compute, loaders)
         self._scorer = Scorer(self._validation.split, len(job.dataset.names))
-        self._lap = self._started = self._saved = time.monotonic()
+        self.graphs = (why_eager or recorder_for(recipe)) if compute.is_cuda else None
+        self._stopwatch = Stopwatch(on_gpu=compute.is_cuda)
+        self._started = self._saved = time.monotonic()
         self._reported = -PROGRESS_SECONDS
         self._steps_taken = 0
 
     def train(self) -> None:
         """Members that are ahead, after an uneven stop, wait until the stream reaches their step."""
-        self._lap = self._started = self._saved = time.monotonic()
+        self._started = self._saved = time.monotonic()
+        self._stopwatch.lap(())
         while self.members and not self._should_stop():
             if due := [member for member in self.members if member.needs_validation]:
                 self._validate(due)
@@ -63,7 +80,7 @@ class Cohort:
                     trained.wait()
                     finish(trained.learner, trained.ledger, trained.folder, self._cache, SweepStore(self._job.out))
                     self.members.remove(trained)
-                self._lap = time.monotonic()
+                self._stopwatch.lap(())
             else:
                 self._step()
                 if time.monotonic() - self._saved > self._job.checkpoint_seconds:
@@ -76,34 +93,37 @@ class Cohort:
     def _step(self) -> None:
         step = min(member.step for member in self.members)
         due = [member for member in self.members if member.step == step]
+        self._stopwatch.settle(but_last=len(due) + 1)  # a GPU keeps the previous batch's work while this one is fetched
         batch = self._stream.batch(step)
-        self._charge(due)
+        self._stopwatch.lap(due)
         for member in self._each(due):
             with self.blaming(member.folder):
                 member.raise_if_write_failed()
-                member.train_step(batch)
+                member.learner.train_step(batch)
                 if member.step % FINITE_CHECK_STEPS == 0 or member.needs_validation:
                     member.learner.check_finite()
-            self._charge([member])
+            self._stopwatch.lap([member])
             self._steps_taken += 1
         self._report_progress()
 
     def _validate(self, due: list[Member]) -> None:
         evaluations = {member: Evaluation(member.learner, self._validation.split, self._scorer.limit) for member in due}
         for batch in self._validation:
-            self._charge(due)
+            self._stopwatch.lap(due)
             for member in self._each(due):
                 with self.blaming(member.folder):
                     evaluations[member].add(batch)
-                self._charge([member])
+                self._stopwatch.lap([member])
             if self._should_stop():
                 return
+        self._stopwatch.settle()
         for member in self._each(due):
             with self.blaming(member.folder):
                 member.close_epoch(evaluations[member], self._scorer)
         self._saved = time.monotonic()
 
     def _save(self) -> None:
+        self._stopwatch.settle()
         for member in self._each(self.members):
             with self.blaming(member.folder):
                 member.save_if_ahead()
@@ -118,9 +138,11 @@ class Cohort:
         """An error inside fails this run alone."""
         try:
             yield
-        except StorageError:
+        except (StorageError, GraphError):
             raise
         except Exception as error:
+            if is_out_of_memory(error) and isinstance(self.graphs, Recorder) and self.graphs.holds_memory:
+                raise GraphError("the GPU ran out of memory beside the graphs") from error
             # If the error broke the whole device, this raises, and the share starts again in a new process.
             self._compute.synchronize()
             self.members = [member for member in self.members if member.folder is not folder]
@@ -128,22 +150,22 @@ class Cohort:
             memory = f"out of memory at batch {folder.run.spec.train.batch}. Free the device, or lower batch."
             folder.write_failure(memory if is_out_of_memory(error) else describe(error))
 
-    def _charge(self, members: Sequence[Member]) -> None:
-        """Share out the time since the last call."""
-        now = time.monotonic()
-        for member in members:
-            member.seconds += (now - self._lap) / len(members)
-        self._lap = now
-
     def _report_progress(self) -> None:
-        if self._lap - self._reported < PROGRESS_SECONDS:
+        now = time.monotonic()
+        if now - self._reported < PROGRESS_SECONDS:
             return
-        self._reported = self._lap
-        pace = (self._lap - self._started) / self._steps_taken  # seconds for one member's step, validation included
+        self._reported = now
+        pace = (now - self._started) / self._steps_taken  # seconds for one member's step, validation included
         left = pace * sum(member.learner.schedule.steps - member.step for member in self.members)
         for member in self.members:
             schedule = member.learner.schedule
             speed = self._job.dataset.audit.splits["train"].images / schedule.per_epoch / pace / len(self.members)
             member.folder.write_progress(
-                Progress(step=member.step, steps=schedule.steps, images_per_second=speed, seconds_left=left)
+                Progress(
+                    step=member.step,
+                    steps=schedule.steps,
+                    images_per_second=speed,
+                    seconds_left=left,
+                    why_eager=member.why_eager,
+                )
             )

@@ -13,8 +13,8 @@ PLAIN = Compute(
 )
 
 
-def learner_of(plan, index=1, compute=PLAIN):
-    return Learner(plan.runs[index].spec, plan.data, plan.job.sources, compute)
+def learner_of(plan, index=1, compute=PLAIN, recorder=None):
+    return Learner(plan.runs[index].spec, plan.data, plan.job.sources, compute, recorder)
 
 
 def images_of(plan, split):
@@ -24,3 +24,15 @@ def images_of(plan, split):
 def stream_of(plan, compute=PLAIN):
     spec = plan.runs[0].spec
     return TrainingStream(images_of(plan, "train"), spec.train, spec.seed, compute, workers=0)
+
+
+def stock_targets(targets):
+    """Padded targets, as Ultralytics' loss takes them."""
+    real = targets[targets[:, 2:].any(1)]
+    return {"batch_idx": real[:, 0], "cls": real[:, 1:2], "bboxes": real[:, 2:]}
+
+
+def assert_same_state(first, second):
+    first, second = first.state(), second.state()
+    for key in ("model", "ema", "optimizer", "gradients", "tally", "scaler"):
+        torch.testing.assert_close(first[key], second[key], rtol=0, atol=0, equal_nan=True)

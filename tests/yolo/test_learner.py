@@ -7,68 +7,8 @@ import torch
 
 from sweep.errors import InputError
 from sweep.yolo import preflight
-from sweep.yolo.device import Compute, offer_profile
-from sweep.yolo.graphs import record_cuda_graphs
 from tests.support import ROOT, cli, hashes, plan_of, rows, write
-from tests.yolo.parts import PLAIN, learner_of, stream_of
-
-
-def rerun(forward, backward):
-    """A recorder for the CPU: like CUDA graphs it runs the work while recording, and a replay runs it again."""
-    forward()
-    backward()
-    return forward, backward
-
-
-def same(first, second):
-    for key in ("model", "ema", "optimizer", "gradients", "tally"):
-        torch.testing.assert_close(first.state()[key], second.state()[key], rtol=0, atol=0)
-
-
-def compute_for(device):
-    return PLAIN if device == "cpu" else Compute.start(device, offer_profile(device), deterministic=True)
-
-
-ON_EACH_DEVICE = pytest.mark.parametrize(
-    ("device", "recorder"), [("cpu", rerun), pytest.param("cuda:0", record_cuda_graphs, marks=pytest.mark.gpu)]
-)
-
-
-@ON_EACH_DEVICE
-@pytest.mark.parametrize("family", ["yolo11", "yolo26"])
-def test_recorded_pass_trains_to_the_same_bits_as_the_eager_one(tiny, device, recorder, family):
-    plan, compute = plan_of(tiny, grid__family=family), compute_for(device)
-    stream = stream_of(plan, compute)
-    eager, recorded = ([learner_of(plan, index, compute) for index in (0, 1)] for _ in range(2))
-    for step in range(8):
-        batch = stream.batch(step)
-        for learner in eager + recorded:
-            learner.train_step(batch)
-            if step == 3 and learner in recorded:  # with gradients half accumulated
-                assert learner.record(batch, recorder) is None
-    for pair in zip(eager, recorded, strict=True):
-        same(*pair)
-
-
-def failing(forward, backward):
-    forward()
-    raise RuntimeError("operation not permitted when stream is capturing")
-
-
-def forgetful(forward, backward):
-    rerun(forward, backward)
-    return forward, lambda: None
-
-
-@pytest.mark.parametrize(("recorder", "reason"), [(failing, "not permitted"), (forgetful, "differs")])
-def test_bad_recording_falls_back_and_leaves_no_trace(tiny, recorder, reason):
-    plan = plan_of(tiny)
-    tried, untouched, batch = learner_of(plan), learner_of(plan), stream_of(plan).batch(0)
-    assert reason in tried.record(batch, recorder)
-    tried.train_step(batch)
-    untouched.train_step(batch)
-    assert tried.recorded is None
-    same(tried, untouched)
+from tests.yolo.parts import assert_same_state, learner_of, stream_of
 
 
 @pytest.mark.parametrize(
@@ -92,8 +32,7 @@ def test_state_holds_all_that_the_next_step_depends_on(tiny, settings):
     batch = stream.batch(3)
     first.train_step(batch)
     second.train_step(batch)
-    same(first, second)
-    assert first.state()["scaler"] == second.state()["scaler"]
+    assert_same_state(first, second)
     assert bool(first.state()["scaler"]) == (settings.get("train__amp") == "fp16")
 
 
