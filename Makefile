@@ -8,11 +8,19 @@ VENV := .venv
 PY := $(VENV)/bin/python
 READY := $(VENV)/.installed
 BCCD ?= $(or $(CA_SWEEP_TEST_DATA),../shared/data)/bccd/data.yaml
-# gpu-check installs nothing: it takes .venv if that is there, and otherwise the machine's own Python.
-GPU_PYTHON ?= $(if $(wildcard $(READY)),$(PY),$(PYTHON))
-STAGES ?= tests search ours tuned default table
+# gpu-check takes .venv if that is there. Otherwise it takes the machine's own Python, with what gpu-wheels has gathered.
+GPU_PYTHON ?= $(if $(wildcard $(READY)),$(PY),python3)
+GPU_SITE := $(if $(wildcard $(READY)),,$(if $(wildcard .wheels),.wheels-site))
+GPU_RUN := $(if $(GPU_SITE),PYTHONPATH=$(CURDIR)/$(GPU_SITE) )$(GPU_PYTHON)
+# What a PyTorch image for Python 3.12 lacks, at the versions in .venv.
+GPU_LACKS := ultralytics ultralytics-thop hotcoco filelock platformdirs polars polars-runtime-32 \
+	pydantic pydantic-core annotated-types typing-inspection
+GPU_TESTS := tests/test_resume.py tests/yolo/test_graphs.py tests/yolo/test_learner.py
+STAGES ?= tests search compile ours tuned default table
+# The installs compile nothing, which saves minutes. Each import would then take three times as long, unless it is cached.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help smoke test lint test-slurm test-install bench bench-commands gpu-check
+.PHONY: help smoke test lint test-slurm test-install bench bench-commands gpu-wheels gpu-check
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-15s %s\n", $$1, $$2}' Makefile
@@ -51,6 +59,16 @@ bench: $(READY) ## Time one grid on the CPU as ca-sweep, as stock Ultralytics, a
 bench-commands: $(READY) ## Time the other commands, on small and large inputs
 	$(PY) -m benchmarks.commands
 
-gpu-check: ## On a GPU, offline: the GPU tests, then the benchmark; STAGES picks some of the stages
-	$(if $(filter tests,$(STAGES)),$(GPU_PYTHON) -m pytest --quiet -m gpu tests/yolo/test_learner.py tests/test_resume.py)
-	$(if $(filter-out tests,$(STAGES)),$(GPU_PYTHON) -m benchmarks.compare gpu --stages $(filter-out tests,$(STAGES)) $(BENCH))
+gpu-wheels: $(READY) ## Gather into .wheels what gpu-check lacks on an offline machine with Python 3.12 and PyTorch
+	rm -rf .wheels
+	$(PY) -m pip download --quiet --no-deps --only-binary :all: --python-version 3.12 --dest .wheels \
+		$(addprefix --platform manylinux,2014_x86_64 _2_28_x86_64) \
+		$$($(PY) -c 'import importlib.metadata as m, sys; print(*(f"{n}=={m.version(n)}" for n in sys.argv[1:]))' $(GPU_LACKS))
+
+.wheels-site: $(wildcard .wheels/*.whl)
+	$(GPU_PYTHON) -m pip install --quiet --no-index --no-deps --upgrade --target $@ $^
+	touch $@
+
+gpu-check: $(GPU_SITE) ## On a GPU, offline: the GPU tests, then the benchmark; STAGES picks some of the stages
+	$(if $(filter tests,$(STAGES)),$(GPU_RUN) -m pytest --quiet -m gpu $(GPU_TESTS) $(TESTS))
+	$(if $(filter-out tests,$(STAGES)),$(GPU_RUN) -m benchmarks.compare gpu --stages $(filter-out tests,$(STAGES)) $(BENCH))

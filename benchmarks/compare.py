@@ -10,7 +10,6 @@ import shutil
 import statistics
 import sys
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -24,7 +23,7 @@ from sweep.commands import prepare
 from sweep.report.collect import collect
 from sweep.spec import Run
 
-STAGES = ("search", "ours", "tuned", "default", "table")
+STAGES = ("search", "compile", "ours", "tuned", "default", "table")
 GRIDS = {
     "cpu": {
         "device": "cpu",
@@ -38,8 +37,8 @@ GRIDS = {
     },
 }
 GPU_IMAGES = 1536, 128
-TRIAL_EPOCHS = 2
-SEARCH_SECONDS = 540
+TRIAL_EPOCHS = 3  # only the last counts as steady, since `compile` may still meet new shapes in the second
+TRIAL_SECONDS = 540
 # What ca-sweep's workers set for themselves, offered to stock through its environment.
 KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(2**31 - 1), "MALLOC_MMAP_MAX_": "0"}
 
@@ -85,10 +84,11 @@ class Benchmark:
         with open(out / "log.txt", "w") as log:
             seconds, memory = measure(commands, env=env, log=log, timeout=timeout)
         epochs = [json.loads((out / run.label / "seconds.json").read_text()) for run in runs]
-        return {"seconds": seconds, "memory": memory, "epoch": steady_epoch(epochs, processes)}
+        last = sum(by_epoch[-1] for by_epoch in epochs) / processes
+        return {"seconds": seconds, "memory": memory, "epoch": steady_epoch(epochs, processes), "last_epoch": last}
 
     def search(self) -> None:
-        """Change one thing at a time, and keep it if short trials project a shorter sweep."""
+        """Change one thing at a time, and keep it if a short trial is faster."""
         cores, on_gpu = machine.cores(), self.kind == "gpu"
         best = {"processes": 3 if on_gpu else cores, "cache": "ram", "plots": False}
         best |= {"workers": max(cores // 3, 1)} if on_gpu else {}
@@ -97,31 +97,32 @@ class Benchmark:
             if on_gpu
             else [{"keep_memory": True}, {"processes": 1}, {"processes": cores + 1}, {"cache": "disk"}]
         )
-        changes += [{"deterministic": False}, {"amp": "bf16"}, {"compile": True}]
-        deadline, shortest, trials = time.monotonic() + SEARCH_SECONDS, float("inf"), []
-        timeout = None
-        for change in [{}, *changes]:
-            setup = best | change
-            left = deadline - time.monotonic()
-            try:
-                runs = [run for run in self.plan.runs if run.spec.size == "n"][: setup["processes"]]
-                trial = self.stock(
-                    runs,
-                    setup | {"epochs": TRIAL_EPOCHS, "close_mosaic": 0},
-                    self.work / "trial",
-                    timeout and max(min(timeout, left), 1),
-                )
-            except RuntimeError as error:
-                trials.append(f"{change}: {error}")
-            else:
-                rounds = -(-len(self.plan.runs) // len(runs))
-                projected = rounds * (trial["seconds"] + (self.epochs - TRIAL_EPOCHS) * trial["epoch"])
-                trials.append(f"{change or best}: projects {projected:.0f} s")
-                timeout = timeout or 4 * trial["seconds"]
-                if projected < shortest:
-                    best, shortest = setup, projected
-            print(trials[-1], flush=True)
-        self.keep("search", {"best": best, "trials": trials})
+        self.keep("search", {"best": best, "speed": 0, "trials": []})
+        for change in [{}, *changes, {"deterministic": False}, {"amp": "bf16"}]:
+            self._try(change)
+
+    def compile(self) -> None:
+        """The search's last trial, in a stage of its own, since warming up takes minutes."""
+        self._try({"compile": True})
+
+    def _try(self, change: dict) -> None:
+        """Set-ups are ranked by their steady speed, which is what counts in a sweep of many hours."""
+        search = self.figures["search"]
+        setup = search["best"] | change
+        runs = [run for run in self.plan.runs if run.spec.size == "n"][: setup["processes"]]
+        try:
+            short = setup | {"epochs": TRIAL_EPOCHS, "close_mosaic": 0}
+            trial = self.stock(runs, short, self.work / "trial", TRIAL_SECONDS)
+        except RuntimeError as error:
+            outcome = str(error)
+        else:
+            speed = len(runs) * self.plan.data.splits["train"].images / trial["last_epoch"]
+            outcome = f"{trial['seconds'] - TRIAL_EPOCHS * trial['last_epoch']:.0f} s to start, {speed:.1f} images/s"
+            if speed > search["speed"]:
+                search |= {"best": setup, "speed": speed}
+        search["trials"].append(f"{change or setup}: {outcome}")
+        print(search["trials"][-1], flush=True)
+        self.keep("search", search)
 
     def ours(self) -> None:
         shutil.rmtree(self.plan.store.path, ignore_errors=True)
@@ -152,15 +153,18 @@ class Benchmark:
         images = len(self.plan.runs) * self.plan.data.splits["train"].images
         print(f"\n{len(self.plan.runs)} runs of {self.epochs} epochs on {machine.describe()}; {machine.versions()}")
         print(f"tuned: {self.figures.get('search', {}).get('best')}\n")
-        print("| Side | Wall (s) | ca-sweep is | Start-up and end (s) | Steady images/s | Peak GB | mAP50-95 |")
-        print("|:--|--:|--:|--:|--:|--:|--:|")
+        print(
+            "| Side | Wall (s) | ca-sweep is | Start-up and end (s) | Steady images/s | ca-sweep is | Peak GB | mAP |"
+        )
+        print("|:--|--:|--:|--:|--:|--:|--:|--:|")
+        ours = self.figures.get("ours")
         for name in ("default", "tuned", "ours"):
             if side := self.figures.get(name):
-                ratio = f"{side['seconds'] / self.figures['ours']['seconds']:.2f}×" if "ours" in self.figures else ""
+                wall, steady = (f"{side[key] / ours[key]:.2f}×" if ours else "" for key in ("seconds", "epoch"))
                 maps = [100 * value for value in side["maps"]]
                 print(
-                    f"| {name} | {side['seconds']:.0f} | {ratio} | {side['seconds'] - self.epochs * side['epoch']:.0f} "
-                    f"| {images / side['epoch']:.1f} | {side['memory']:.1f} "
+                    f"| {name} | {side['seconds']:.0f} | {wall} | {side['seconds'] - self.epochs * side['epoch']:.0f} "
+                    f"| {images / side['epoch']:.1f} | {steady} | {side['memory']:.1f} "
                     f"| {statistics.mean(maps):.1f} ± {statistics.stdev(maps):.1f} |"
                 )
 

@@ -8,7 +8,6 @@ import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 from platformdirs import user_cache_path
 
@@ -16,10 +15,9 @@ from sweep.errors import InputError, StorageError
 
 MB = 2**20
 SHARING_RETRIES = 100 if os.name == "nt" else 0
-T = TypeVar("T")
 
 
-def patiently(action: Callable[[], T]) -> T:
+def patiently[T](action: Callable[[], T]) -> T:
     """Windows denies access for the moment in which one process reads a file and another replaces it."""
     for _ in range(SHARING_RETRIES):
         with suppress(PermissionError):

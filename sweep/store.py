@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
@@ -23,7 +23,6 @@ from sweep.recipe import Record
 from sweep.records import EPOCH_COLUMNS, FORMAT, GateMaps, Manifest, Profile, Progress, Result, State
 from sweep.spec import Run, RunSpec
 
-R = TypeVar("R", bound=Record)
 # `status` holds a lock for an instant to learn that it is free, so whoever wants to keep one waits a little.
 LOCK_WAIT_SECONDS = 3.0
 TABLES = ("runs", "summary", "classes")
@@ -304,7 +303,7 @@ def _write(file: Path, record: Record) -> None:
     write_atomically(file, record.model_dump_json(indent=1) + "\n")
 
 
-def _read(file: Path, kind: type[R]) -> R | None:
+def _read[R: Record](file: Path, kind: type[R]) -> R | None:
     text = _text(file)
     try:
         return kind.model_validate_json(text) if text else None

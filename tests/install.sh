@@ -12,7 +12,7 @@ expect() {
   grep -qE -- "$1" <<<"$2" || { printf '%s install: expected /%s/ in:\n%s\n' "$how" "$1" "$2" >&2; exit 1; }
 }
 
-unset PYTHONPATH
+unset PYTHONPATH PYTHONDONTWRITEBYTECODE
 export CA_SWEEP_CACHE=$work/cache
 "${PYTHON:-python3}" -m venv env
 PATH=$work/env/bin:$PATH

@@ -4,6 +4,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -57,6 +58,9 @@ def test_commands_run(page, tiny, unbroken, tmp_path, monkeypatch):
 
 
 def run_small(command, *arguments):
+    if "onnx" in arguments and sys.version_info >= (3, 15):
+        assert "on Python 3.14" in cli(command, *arguments, status=2).stderr
+        return
     if command not in ("run", "plan"):
         cli(command, *arguments)
         return

@@ -3,8 +3,6 @@ import os
 import subprocess
 import sys
 
-import onnx
-import onnxruntime
 import pytest
 import torch
 
@@ -13,7 +11,6 @@ from sweep.report.collect import collect
 from sweep.report.compare import compare
 from sweep.shipping import choose_best
 from sweep.spec import ATTENTIONS, PLACEMENT_LAYERS
-from sweep.yolo import export
 from sweep.yolo.finish import weights_file
 from sweep.yolo.model import GATE, decode, head_outputs
 from tests.report.made_up import made_up_sweep
@@ -21,6 +18,12 @@ from tests.support import cli, plan_of, rows, run_folder, write, write_yolo
 from tests.yolo.parts import learner_of, stream_of
 
 CA = "yolo11n-ca-r8-s0"
+needs_onnx = pytest.mark.skipif(sys.version_info >= (3, 15), reason="onnxruntime has no build for Python 3.15")
+if sys.version_info < (3, 15):
+    import onnx
+    import onnxruntime
+
+    from sweep.yolo import export
 WITHOUT_US = """
 import sys
 sys.modules["sweep"] = None
@@ -56,6 +59,7 @@ def test_weights_work_where_ca_sweep_is_not_installed(trained, tmp_path):
     torch.testing.assert_close(torch.load(tmp_path / "outputs.pt"), expected, rtol=1e-4, atol=1e-4)
 
 
+@needs_onnx
 @pytest.mark.parametrize("options", [[], ["--imgsz", 96, "--opset", 14, "--dynamic"], ["--half"]], ids=str)
 def test_onnx_export_is_checked_and_honours_its_options(trained, tmp_path, options):
     run_id = rows(trained / "runs.csv")[1]["run_id"]
@@ -71,6 +75,7 @@ def test_onnx_export_is_checked_and_honours_its_options(trained, tmp_path, optio
     assert not list(run_folder(trained, CA).glob("*.onnx"))
 
 
+@needs_onnx
 def test_onnx_check_notices_a_gate_whose_batchnorm_differs(trained, tmp_path):
     cli("export", trained, CA, "--format", "onnx", "--to", tmp_path / "m.onnx")
     content = torch.load(run_folder(trained, CA) / "best.pt", weights_only=False)
@@ -86,6 +91,7 @@ def test_onnx_check_notices_a_gate_whose_batchnorm_differs(trained, tmp_path):
 EVERY = [(f, a, p) for f in ("yolo11", "yolov8", "yolo26") for a in ATTENTIONS for p in PLACEMENT_LAYERS]
 
 
+@needs_onnx
 @pytest.mark.parametrize(
     ("family", "attention", "placement"), EVERY if os.environ.get("CA_SWEEP_TEST_ALL") else EVERY[4::9]
 )

@@ -69,10 +69,10 @@ def largest_differences(
 
 def _compare_raw(ours: NDArray[np.float32], theirs: NDArray[np.float32]) -> tuple[float, float]:
     difference = abs(ours - theirs)
-    return difference[:, 4:].max(), difference[:, :4].max()
+    return float(difference[:, 4:].max()), float(difference[:, :4].max())
 
 
 def _compare_ranked(ours: NDArray[np.float32], theirs: NDArray[np.float32]) -> tuple[float, float]:
     """The NMS-free head sorts its detections, and rounding may swap near ties, so each seeks its nearest box."""
     distances = abs(ours[:TOP_DETECTIONS, None, :4] - theirs[None, :, :4]).max(2)
-    return abs(ours[:TOP_DETECTIONS, 4] - theirs[:TOP_DETECTIONS, 4]).max(), distances.min(1).max()
+    return float(abs(ours[:TOP_DETECTIONS, 4] - theirs[:TOP_DETECTIONS, 4]).max()), float(distances.min(1).max())

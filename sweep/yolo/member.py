@@ -31,7 +31,8 @@ class Member:
     ) -> None:
         """`graphs` is the worker's recorder, or why a GPU has none."""
         self.folder, self._clerk = folder, clerk
-        recorder, self._why_no_recorder = (graphs, None) if isinstance(graphs, Recorder) else (None, graphs)
+        recorder = graphs if isinstance(graphs, Recorder) else None
+        self._why_no_recorder = graphs if isinstance(graphs, str) else None
         self.learner = Learner(folder.run.spec, job.dataset.audit, job.sources, compute, recorder)
         self.ledger = Ledger(folder)
         self.seconds = 0.0  # spent on the current epoch

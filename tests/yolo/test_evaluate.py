@@ -4,14 +4,17 @@ import numpy as np
 import pytest
 import torch
 from ultralytics import YOLO
+from ultralytics.utils.nms import non_max_suppression
 
 from sweep.data import demo
 from sweep.data.pixels import encode
+from sweep.recipe import Recipe
 from sweep.records import METRICS
 from sweep.scoring import Scorer
 from sweep.yolo.device import Compute, offer_profile
 from sweep.yolo.evaluate import Evaluation
 from sweep.yolo.stream import ValidationStream
+from sweep.yolo.suppress import candidates, suppress
 from tests.support import plan_of, rows, run_folder, write, write_yolo
 from tests.test_scoring import pycocotools_aps
 from tests.yolo.parts import images_of, learner_of
@@ -62,3 +65,19 @@ def test_boxes_return_to_the_pixels_of_wide_and_tall_images(trained, tmp_path):
     split, detections = detections_of(trained, plan_of(trained, data=str(tmp_path), train__imgsz=256, train__batch=2))
     assert set(map(tuple, split.sizes.tolist())) == {(672, 1152), (1344, 576)}
     assert Scorer(split, 3).score(detections).map50 > 0.5
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"agnostic_nms": True}, {"conf": 0.9, "iou": 0.3}, {"max_det": 5}, {"conf": 1.0}], ids=str
+)
+def test_batch_gets_the_detections_of_stock_suppression(settings):
+    """An image without a candidate, a sparse one, and one with more than suppression takes on."""
+    recipe, chance = Recipe(**settings), torch.Generator().manual_seed(0)
+    boxes = 20 + 200 * torch.rand(3, 4, 4200, generator=chance)
+    scores = (torch.randperm(3 * 8 * 4200, generator=chance) / (3 * 8 * 4200)).view(3, 8, 4200)  # no ties
+    scores[0], scores[1, :, 40:] = 0, 0
+    predictions = torch.cat([boxes, scores], 1)
+    options = {"agnostic": recipe.agnostic_nms, "multi_label": True, "max_det": recipe.max_det, "max_time_img": 60}
+    expected = non_max_suppression(predictions.clone(), recipe.conf, recipe.iou, **options)
+    for ours, theirs in zip(candidates(predictions, recipe.conf).numpy(), expected, strict=True):
+        np.testing.assert_array_equal(suppress(ours, recipe, recipe.max_det), theirs.numpy())

@@ -43,14 +43,14 @@ class Hungry(torch.nn.Module):
     def __init__(self, channels):
         super().__init__()
     def forward(self, x):
-        torch.empty(2**50 if len(x) > 4 else 1)
+        torch.empty(2**50 if len(x) > 3 else 1)
         return x
 """
     attention = f"ca,{write(tmp_path / 'my.py', source)}:Hungry"
     plan = plan_of(tiny, grid__attention=attention, train__batch=8)
-    with pytest.raises(InputError, match=r"yolo11n-Hungry does not fit .* at batch 8. Batch 2 fits: pass --batch 2"):
+    with pytest.raises(InputError, match=r"yolo11n-Hungry does not fit .* at batch 8. Batch 1 fits: pass --batch 1"):
         preflight.check_memory(plan.job, [run.spec for run in plan.runs], "cpu")
-    plan = plan_of(tiny, grid__attention=attention, train__batch=2)
+    plan = plan_of(tiny, grid__attention=attention, train__batch=1)
     preflight.check_memory(plan.job, [run.spec for run in plan.runs], "cpu")
 
 

@@ -112,7 +112,7 @@ def test_every_variant_builds_trains_and_ships(tiny, family, attention):
         content = weights_file(learner.ema.ema, learner.spec)
         assert b"sweep" not in content
         shipped = torch.load(io.BytesIO(content), weights_only=False)["model"]
-        ours = decode(learner.ema.ema, head_outputs(learner.ema.ema, batch.images, torch.float32))
+        ours = decode(learner.ema.ema, head_outputs(learner.ema.ema, batch.images, torch.float32), (8, 16, 32))
         torch.testing.assert_close(shipped(batch.images)[0], ours)
 
 

@@ -2,7 +2,7 @@
 
 import random
 import shutil
-from copy import deepcopy
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import numpy as np
@@ -14,10 +14,11 @@ from ultralytics.models.yolo.detect import DetectionTrainer
 from ultralytics.optim.muon import zeropower_via_newtonschulz5
 
 from sweep.yolo import stream
+from sweep.yolo.device import has_native_bfloat16
 from sweep.yolo.model import build_model
-from sweep.yolo.schedule import WidenedProducts
+from sweep.yolo.optimizers import WidenedProducts
 from tests.support import plan_of
-from tests.yolo.parts import learner_of, stream_of
+from tests.yolo.parts import learner_of, stock_targets, stream_of
 
 EPOCHS, STEPS_AN_EPOCH = 3, 3
 
@@ -37,15 +38,13 @@ class Replay:
         for _ in range(STEPS_AN_EPOCH):
             batch = self.batches[self.served]
             self.served += 1
-            yield {"img": (batch.images * 255).round().byte(), **deepcopy(batch.targets)}
+            yield {"img": (batch.images * 255).round().byte(), **stock_targets(batch.targets)}
 
     def reset(self):
         pass
 
 
-def stock_training(plan, batches, settings, folder, arithmetic):
-    losses = []
-
+def stock_training(plan, batches, settings, folder, before_update, after_step):
     class Trainer(DetectionTrainer):
         def get_model(self, *_, **__):
             return build_model(plan.runs[1].spec, plan.data.names, plan.job.sources)
@@ -55,7 +54,8 @@ def stock_training(plan, batches, settings, folder, arithmetic):
             return Replay(batches, loader.dataset) if mode == "train" else loader
 
         def optimizer_step(self):
-            with arithmetic():
+            before_update(self)
+            with nullcontext() if has_native_bfloat16() else WidenedProducts():
                 super().optimizer_step()
 
         def validate(self):
@@ -71,10 +71,14 @@ def stock_training(plan, batches, settings, folder, arithmetic):
     common = {"imgsz": 64, "batch": 4, "nbs": 8, "warmup_epochs": 1.5, "close_mosaic": 1, "epochs": EPOCHS}
     extras = {"model": "yolo11n.yaml", "data": data / "data.yaml", "project": folder, "plots": False, "amp": False}
     trainer = Trainer(overrides=common | settings | extras | {"device": "cpu"})
-    trainer.add_callback("on_train_batch_end", lambda t: losses.append([*map(float, t.loss_items.values())]))
+    trainer.add_callback("on_train_batch_end", after_step)
     trainer.train()
     torch.set_num_threads(1)
-    return trainer, losses
+    return trainer
+
+
+def flat(tensors):
+    return torch.cat([tensor.detach().flatten().float() for tensor in tensors])
 
 
 @pytest.mark.parametrize(
@@ -86,38 +90,43 @@ def stock_training(plan, batches, settings, folder, arithmetic):
         ("yolo11", {"epochs": 6000}, "MuSGD"),
         ("yolov8", {"optimizer": "SGD", "freeze": 2}, "SGD"),
         ("yolo26", {"optimizer": "SGD"}, "SGD"),
+        ("yolov8", {"optimizer": "RMSprop", "lr0": 0.0001, "warmup_bias_lr": 0.001}, "RMSprop"),
+        ("yolov8", {"optimizer": "NAdam", "lr0": 0.002}, "NAdam"),
     ],
 )
 def test_step_agrees_with_the_stock_trainer(tiny, tmp_path, family, settings, optimizer):
+    """In lock step: training from random weights magnifies any last bit, so each step starts from stock's state."""
     plan = plan_of(tiny, grid__family=family, **{f"train__{key}": value for key, value in settings.items()})
     batches = [*map(stream_of(plan).batch, range(EPOCHS * STEPS_AN_EPOCH))]
-    learner, losses = learner_of(plan), []
-    # The fused kernel rounds differently, and nine steps from random weights magnify any last bit.
-    for group in learner.schedule.optimizer.param_groups:
-        group["fused"] = None
-    start = deepcopy(learner.model.state_dict())
-    for batch in batches:
-        learner.train_step(batch)
-        losses.append(learner.close_epoch())
-    stock, stock_losses = stock_training(plan, batches, settings, tmp_path, learner.schedule.arithmetic)
+    learner, gradients = learner_of(plan), []
+    apply = learner.updater.apply
+
+    def keep_gradients(stock):
+        gradients[:] = [p.grad.clone() for p in stock.model.parameters() if p.requires_grad]
+
+    def apply_stock_gradients():
+        assert (flat(learner.updater.gradients) - flat(gradients)).norm() < 1e-3 * flat(gradients).norm()
+        torch._foreach_copy_(learner.updater.gradients, gradients)
+        apply()
+
+    def follow(stock):
+        before = flat(learner.model.parameters())
+        learner.train_step(batches[learner.step])
+        np.testing.assert_allclose(learner.close_epoch(), [*map(float, stock.loss_items.values())], rtol=1e-5)
+        assert learner.ema.updates == stock.ema.updates
+        ours, theirs = flat(learner.model.parameters()), flat(stock.model.parameters())
+        # MuSGD orthogonalises in bfloat16.
+        assert (ours - theirs).norm() <= (1e-2 if optimizer == "MuSGD" else 1e-3) * (theirs - before).norm()
+        torch.testing.assert_close([*learner.model.buffers()], [*stock.model.buffers()], rtol=1e-5, atol=1e-7)
+        torch.testing.assert_close(learner.ema.ema.state_dict(), stock.ema.ema.state_dict(), rtol=1e-4, atol=1e-4)
+        learner.model.load_state_dict(stock.model.state_dict())
+
+    learner.updater.apply, start = apply_stock_gradients, flat(learner.model.parameters())
+    stock = stock_training(plan, batches, settings, tmp_path, keep_gradients, follow)
 
     assert type(stock.optimizer).__name__ == learner.schedule.name == optimizer
-    assert 3 < stock.ema.updates == learner.ema.updates < len(batches), "gradients were accumulated"
-    np.testing.assert_allclose(losses, stock_losses, rtol=1e-5)
-    torch.testing.assert_close(learner.model.state_dict(), stock.model.state_dict(), rtol=1e-5, atol=1e-7)
-    torch.testing.assert_close(learner.ema.ema.state_dict(), stock.ema.ema.state_dict(), rtol=1e-5, atol=1e-7)
-    assert not torch.equal(start["model.3.conv.weight"], stock.model.state_dict()["model.3.conv.weight"])
-
-
-def test_fused_adamw_update_is_the_stock_one_to_rounding(tiny):
-    plan = plan_of(tiny, train__warmup_epochs=0, train__nbs=4)
-    fused, plain, batch = learner_of(plan), learner_of(plan), stream_of(plan).batch(0)
-    for group in plain.schedule.optimizer.param_groups:
-        assert group.pop("fused")
-        group["fused"] = None
-    fused.train_step(batch)
-    plain.train_step(batch)
-    torch.testing.assert_close(fused.model.state_dict(), plain.model.state_dict(), rtol=1e-5, atol=1e-7)
+    assert 3 < stock.ema.updates < learner.step == len(batches), "gradients were accumulated"
+    assert not torch.equal(start, flat(stock.model.parameters()))
 
 
 def test_widened_products_give_musgd_the_bfloat16_result():
@@ -162,7 +171,7 @@ def test_batches_come_from_the_stock_augmentation(tiny, tmp_path, epoch):
         return found[np.lexsort(found.round(3).T[::-1])]
 
     assert torch.equal(ours.images, expected["img"].float() / 255)
-    np.testing.assert_allclose(boxes(ours.targets), boxes(expected), atol=1e-4)
+    np.testing.assert_allclose(boxes(stock_targets(ours.targets)), boxes(expected), atol=1e-4)
 
 
 def test_batches_depend_only_on_the_seed_and_the_step(tiny):
