@@ -15,7 +15,7 @@ GPU_RUN := $(if $(GPU_SITE),PYTHONPATH=$(CURDIR)/$(GPU_SITE) )$(GPU_PYTHON)
 # What a PyTorch image for Python 3.12 lacks, at the versions in .venv.
 GPU_LACKS := ultralytics ultralytics-thop hotcoco filelock platformdirs polars polars-runtime-32 \
 	pydantic pydantic-core annotated-types typing-inspection
-GPU_TESTS := tests/test_resume.py tests/yolo/test_graphs.py tests/yolo/test_learner.py
+GPU_TESTS := tests/backends/test_resume.py tests/training/test_graphs.py tests/training/test_learner.py
 STAGES ?= tests search compile ours tuned default table
 # The installs compile nothing, which saves minutes. Each import would then take three times as long, unless it is cached.
 unexport PYTHONDONTWRITEBYTECODE
@@ -39,10 +39,11 @@ smoke: $(READY) ## Train a baseline and four ratios on generated data, and print
 test: $(READY) ## Run the tests; those that need a GPU skip without one
 	$(PY) -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal
 
-lint: $(READY) ## Check style and types
+lint: $(READY) ## Check style, types and the order of imports
 	$(PY) -m ruff check .
 	$(PY) -m ruff format --check .
 	$(PY) -m mypy
+	$(VENV)/bin/lint-imports --no-cache --no-logo
 
 test-slurm: $(READY) ## As root on Debian: install Slurm, start it on loopback, test against it, stop it
 	command -v slurmd >/dev/null || { apt-get update -qq && DEBIAN_FRONTEND=noninteractive \

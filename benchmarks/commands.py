@@ -10,7 +10,7 @@ from benchmarks.meter import measure
 from tests.report.made_up import made_up_sweep
 
 STOCK_SCAN = """
-import sys, time, sweep.yolo
+import sys, time, sweep.models
 from ultralytics.data.dataset import YOLODataset
 start = time.monotonic()
 YOLODataset(img_path=sys.argv[1], data={"names": dict(enumerate(range(80)))}, augment=False)

@@ -18,10 +18,11 @@ import yaml
 
 from benchmarks.generate import coco_like
 from benchmarks.meter import measure
-from sweep import costs, machine
-from sweep.commands import prepare
+from sweep.api.pipeline import prepare
+from sweep.base import machine
+from sweep.config.spec import Run
+from sweep.planning import costs
 from sweep.report.collect import collect
-from sweep.spec import Run
 
 STAGES = ("search", "compile", "ours", "tuned", "default", "table")
 GRIDS = {
@@ -59,7 +60,7 @@ class Benchmark:
             "close_mosaic": min(self.epochs // 3, 10),
         }
         (work / "grid.yaml").write_text(yaml.safe_dump(config))
-        self.plan = prepare(work / "grid.yaml", {}, lambda *_: None)
+        self.plan = prepare(work / "grid.yaml", {})
         self._file = work / "figures.json"
         self.figures = json.loads(self._file.read_text()) if self._file.exists() else {}
 

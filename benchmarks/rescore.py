@@ -2,18 +2,18 @@
 
 from pathlib import Path
 
-import sweep.yolo  # noqa: F401
+import sweep.models  # noqa: F401
 
 # isort: split
 from ultralytics.nn.tasks import load_checkpoint
 
-from sweep.image_cache import SplitImages
-from sweep.plan import Plan
-from sweep.scoring import Scorer
-from sweep.yolo.device import Compute, offer_profile, resolve_devices
-from sweep.yolo.evaluate import Evaluation
-from sweep.yolo.learner import Learner
-from sweep.yolo.stream import ValidationStream
+from sweep.data.image_cache import SplitImages
+from sweep.planning.plan import Plan
+from sweep.training.device import Compute, offer_profile, resolve_devices
+from sweep.training.evaluate import Evaluation
+from sweep.training.learner import Learner
+from sweep.training.scoring import Scorer
+from sweep.training.stream import ValidationStream
 
 
 def rescore(plan: Plan, out: Path) -> list[float]:

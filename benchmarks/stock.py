@@ -5,22 +5,22 @@ import sys
 import time
 from pathlib import Path
 
-import sweep.yolo  # noqa: F401  (offline, and away from the user's settings)
+import sweep.models  # noqa: F401  (offline, and away from the user's settings)
 
 # isort: split
 from ultralytics import YOLO
 from ultralytics.models.yolo.detect import DetectionTrainer
 
-from sweep.sources import Sources
-from sweep.spec import Run
-from sweep.yolo.model import attach_gates
+from sweep.config.spec import Run
+from sweep.models.build import apply_changes
+from sweep.planning.sources import Sources
 
 
 def train(run: Run, options: dict, out: Path) -> None:
     class WithGates(DetectionTrainer):
         def get_model(self, *args, **kwargs):
             model = super().get_model(*args, **kwargs)
-            attach_gates(model, run.spec, Sources())
+            apply_changes(model, run.spec, Sources())
             return model
 
     marks = []

@@ -1,4 +1,4 @@
-from sweep.cli import app
+from sweep.cli.main import app
 
 if __name__ == "__main__":
     app(prog_name="ca-sweep")

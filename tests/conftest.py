@@ -10,8 +10,8 @@ _cache = tempfile.TemporaryDirectory(prefix="ca-sweep-tests-")
 os.environ.setdefault("CA_SWEEP_TEST_CACHE", _cache.name)
 os.environ["CA_SWEEP_CACHE"] = os.environ["CA_SWEEP_TEST_CACHE"]
 
-import sweep.yolo  # noqa: E402, F401  (keeps Ultralytics offline in the tests' own process too)
-from tests.support import TINY, cli, write_config, write_yolo  # noqa: E402
+import sweep.models  # noqa: E402, F401  (keeps Ultralytics offline in the tests' own process too)
+from tests.support import ONE_CORE, TINY, cli, write_config, write_yolo  # noqa: E402
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
@@ -23,6 +23,12 @@ def pytest_runtest_setup(item):
 
         if not torch.cuda.is_available():
             pytest.skip("needs a CUDA GPU")
+
+
+@pytest.fixture
+def one_core(monkeypatch):
+    for name, value in ONE_CORE.items():
+        monkeypatch.setenv(name, value)
 
 
 @pytest.fixture(scope="session")

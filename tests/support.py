@@ -16,8 +16,8 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
-from sweep.cli import app
-from sweep.commands import prepare
+from sweep.api.pipeline import prepare
+from sweep.cli.main import app
 from sweep.data import demo
 from sweep.data.pixels import encode
 
@@ -60,11 +60,11 @@ def write_yolo(root, names=demo.NAMES, seed=1, **counts):
 def plan_of(config, **flags):
     """`train__epochs=1` stands for `--set train.epochs=1`."""
     flags = {key.replace("__", "."): value for key, value in flags.items()}
-    return prepare(config and Path(config), flags, lambda *_: None)
+    return prepare(config and Path(config), flags)
 
 
 def cli(*arguments, status=0):
-    """The command in this process. Its workers are real processes, forked from a server that tests share."""
+    """The command in this process. Its workers are real processes, forked from a host that tests share."""
     result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code == status, result.output
     return result
@@ -100,7 +100,7 @@ def with_hook(folder, source):
     return {"PYTHONPATH": str(write(folder / "hook" / "sitecustomize.py", source).parent)}
 
 
-# As a hook, it gives each process that the fork server starts an emulated GPU.
+# As a hook, it gives each worker an emulated GPU.
 EMULATED_GPU = """
 import os, sys
 def enter():
@@ -109,6 +109,9 @@ def enter():
         enter_for_good()
 os.register_at_fork(after_in_child=enter)
 """
+
+
+ONE_CORE = {"SLURM_CPUS_PER_TASK": "1"}  # so that all runs of a cohort are in one worker
 
 
 def alive_in_group(group):

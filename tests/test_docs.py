@@ -5,13 +5,15 @@ import shlex
 import shutil
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
-from sweep.claims import load_claims
-from sweep.config import Loading, bundled_configs
-from sweep.config_reader import load_config
-from sweep.recipe import Recipe
+import sweep
+from sweep.config.claims import load_claims
+from sweep.config.reader import load_config
+from sweep.config.recipe import Settings
+from sweep.config.schema import Loading, bundled_configs
 from tests.support import ROOT, cli, real_data, run_folder, write
 
 FILES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md"), ROOT / "results/bccd/README.md"]
@@ -85,7 +87,7 @@ def test_python_example_predicts(tiny, unbroken, tmp_path, monkeypatch):
 
 
 def test_every_key_and_bundled_config_is_documented():
-    names = [*Recipe.model_fields, *Loading.model_fields, *bundled_configs()]
+    names = [*Settings.model_fields, *Loading.model_fields, *bundled_configs()]
     assert [name for name in names if f"`{name}`" not in PAGES["docs/config.md"]] == []
 
 
@@ -105,3 +107,17 @@ def test_make_help_lists_every_target():
     targets = re.findall(r"^([a-z-]+):", (ROOT / "Makefile").read_text(), re.MULTILINE)
     shown = subprocess.check_output(["make", "--no-print-directory", "help"], cwd=ROOT, text=True)
     assert [line.split()[0] for line in shown.splitlines()] == targets
+
+
+def test_python_page_runs(tiny, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    small = {"seeds": 0, "sizes": "n", "ratios": 8, "epochs": 1, "imgsz": 64, "device": "cpu", "pretrained": False}
+    for name in ("run", "plan"):
+        monkeypatch.setattr(sweep, name, partial(shrunk, getattr(sweep, name), small), raising=False)
+    shutil.copytree(tiny.parent / "data", "neu")
+    exec("\n".join(blocks("docs/python.md", "python")), names := {})
+    assert list(names["results"].runs["state"]) == ["done", "done"]
+
+
+def shrunk(function, small, *config, **options):
+    return function(*config, **options | small)

@@ -1,35 +1,12 @@
-"""Imports point one way, and only workers load torch."""
+"""Only workers load torch. `make lint` holds the order of imports."""
 
-import ast
 import shutil
+import subprocess
+import sys
 
 import pytest
 
 from tests.support import ROOT, started, with_hook
-
-# A module may import from its own layer and from those before it.
-LAYERS = [
-    "__init__ errors phrases files yamlfile children machine",
-    "recipe spec records config config_reader claims sources grid store costs shares",
-    "data",
-    "scoring image_cache job plan",
-    "yolo report worker",
-    "backends",
-    "commands control estimate shipping",
-    "display watch",
-    "cli __main__",
-]
-RANK = {name: rank for rank, layer in enumerate(LAYERS) for name in layer.split()}
-
-
-def test_imports_point_one_way():
-    for file in (ROOT / "sweep").rglob("*.py"):
-        own = file.relative_to(ROOT / "sweep").parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] == "sweep":
-                for name in node.module.split(".")[1:2] or [alias.name for alias in node.names]:
-                    assert RANK.get(name, 0) <= RANK[own], f"{file} imports {name}"
-                    assert name != "yolo" or own == "yolo", f"{file} would load torch"
 
 
 @pytest.mark.parametrize("command", ["status", "plan", "report", "run"])
@@ -40,3 +17,8 @@ def test_command_on_a_finished_sweep_needs_no_torch(command, unbroken, tmp_path)
         output, errors = process.communicate()
     assert process.returncode == 0, errors
     assert "yolo11n-ca-r8" in output
+
+
+def test_importing_the_package_loads_no_library():
+    script = "import sys, sweep; assert not {'numpy', 'pydantic', 'rich', 'pandas', 'torch'} & sys.modules.keys()"
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=ROOT)

@@ -1,97 +1,44 @@
-"""Workers on this machine: a process for each share, on whichever device is free."""
+"""Training on this machine."""
 
-from collections import deque
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from multiprocessing.connection import wait
+from collections.abc import Collection, Sequence
+from functools import partial
 
-from sweep import costs, machine
-from sweep.backends.processes import Child
-from sweep.backends.stopping import StopFlag
-from sweep.errors import GraphError, StorageError, SweepError
-from sweep.image_cache import ImageCache
-from sweep.job import Job, Share
-from sweep.spec import Run
-from sweep.store import SweepStore
-
-MAX_RESTARTS = 2
-MAX_LOADERS = 16
-TICK_SECONDS = 0.5
+from sweep.backends import queue, tasks
+from sweep.backends.contract import Backend
+from sweep.backends.host import in_host, in_worker
+from sweep.backends.monitor import Monitor
+from sweep.backends.supervisor import supervise
+from sweep.base.errors import InputError
+from sweep.config.spec import Run
+from sweep.planning.job import Job, Share
+from sweep.planning.plan import cut_shares
 
 
-@dataclass(frozen=True)
-class _Attempt:
-    share: Share
-    restarts: int = 0
-    why_eager: str | None = None
+class Local(Backend):
+    def check(self) -> None:
+        plan, store = self.plan, self.plan.store
+        if store.exists:
+            with store.hold():  # before the checks, which would disturb a GPU that is at work
+                if queue.queued(store):
+                    raise InputError(
+                        f"{store.path} is busy: it has Slurm jobs. Pass --backend slurm, or cancel it first."
+                    )
+        self._devices = check(plan.job, plan.left(), plan.config.device, self.monitor) if plan.left() else []
+
+    def under_way(self) -> Collection[str]:
+        return ()
+
+    def start(self, runs: Sequence[Run]) -> None:
+        execute(self.plan.job, cut_shares(runs, len(self._devices)), self._devices, self.monitor)
+
+    def follow(self) -> None:
+        """Its work ends with `start`."""
 
 
-def check(job: Job, runs: Sequence[Run], device: str | None) -> list[str]:
+def check(job: Job, runs: Sequence[Run], device: str | None, monitor: Monitor | None = None) -> list[str]:
     """Refuse what cannot train. Returns a device for each worker."""
-    return Child("preflight:check", job, [run.spec for run in runs], device).result()
+    return in_worker(partial(tasks.check, job, [run.spec for run in runs], device), monitor)
 
 
-def loader_count(job: Job, devices: Sequence[str]) -> int:
-    """GPUs share the cores. On a CPU each worker makes its own batches, since every core has a worker."""
-    if job.loading.workers is not None:
-        return job.loading.workers
-    return 0 if devices[0] == "cpu" else min(max(machine.cores() // len(devices) - 1, 1), MAX_LOADERS)
-
-
-def image_cache(job: Job, runs: Sequence[Run], devices: Sequence[str]) -> ImageCache:
-    reserved = devices.count("cpu") * max(costs.cpu_worker_bytes(run.spec) for run in runs)
-    sizes = [run.spec.train.imgsz for run in runs]
-    return ImageCache(job.dataset, sizes, enabled=bool(job.loading.cache), reserved=reserved)
-
-
-def execute(
-    job: Job, shares: Sequence[Share], devices: Sequence[str], stop: StopFlag, tick: Callable[[], None]
-) -> None:
-    store = SweepStore(job.out)
-    working = devices[: len(shares)]
-    cache = image_cache(job, [run for share in shares for run in share], working)
-    loaders = loader_count(job, working)
-    queue, free = deque(map(_Attempt, shares)), deque(devices)
-    busy: dict[Child, tuple[_Attempt, str]] = {}
-    try:
-        while busy or (queue and not stop()):
-            while queue and free and not stop():
-                attempt, device = queue.popleft(), free.popleft()
-                arguments = job, attempt.share, device, loaders, cache, stop, attempt.why_eager
-                busy[Child("trainer:train_share", *arguments)] = attempt, device
-            ready = wait([end for child in busy for end in (child.reply, child.process.sentinel)], TICK_SECONDS)
-            for child in [child for child in busy if child.reply in ready or child.process.sentinel in ready]:
-                attempt, device = busy.pop(child)
-                free.append(device)
-                try:
-                    child.result()
-                except StorageError:
-                    raise
-                except SweepError as error:
-                    if not stop():
-                        queue.extendleft(reversed(_after_death(attempt, error, store)))
-            if store.stop_requested:
-                stop.set()
-            tick()
-    finally:
-        for child in busy:
-            child.kill()
-
-
-def _after_death(attempt: _Attempt, error: SweepError, store: SweepStore) -> list[_Attempt]:
-    """Try the share again, and at last each run alone, so that only the run that kills its worker fails."""
-    left = [folder for folder in store.folders(attempt.share) if not folder.has_ended]
-    for folder in left:
-        folder.log("\n".join([str(error), *getattr(error, "__notes__", [])]))
-    again = replace(attempt, share=tuple(folder.run for folder in left))
-    if left and isinstance(error, GraphError) and not attempt.why_eager:
-        return [replace(again, why_eager=str(error))]
-    if left and attempt.restarts < MAX_RESTARTS:
-        is_last = attempt.restarts + 1 == MAX_RESTARTS  # a graph may be what kills it
-        why_eager = attempt.why_eager or (f"{error} while they were in use" if is_last else None)
-        return [replace(again, restarts=attempt.restarts + 1, why_eager=why_eager)]
-    if len(attempt.share) > 1:
-        return [replace(attempt, share=(folder.run,)) for folder in left]
-    for folder in left:
-        folder.write_failure(f"{error}, and again after each restart")
-    return []
+def execute(job: Job, shares: Sequence[Share], devices: Sequence[str], monitor: Monitor) -> None:
+    in_host(partial(supervise, job, shares, devices), monitor)

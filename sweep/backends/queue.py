@@ -4,9 +4,9 @@ import shutil
 import subprocess
 from dataclasses import dataclass
 
-from sweep.errors import SweepError
-from sweep.files import digest
-from sweep.store import SweepStore
+from sweep.base.errors import SweepError
+from sweep.base.files import digest
+from sweep.store.sweep_folder import SweepStore
 
 
 @dataclass(frozen=True)

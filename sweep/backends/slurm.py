@@ -3,19 +3,22 @@
 import re
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from sweep.backends import local
-from sweep.backends.queue import job_name, slurm
-from sweep.backends.stopping import stop_on_signals
-from sweep.config import Config, slurm_minutes
-from sweep.errors import InputError
-from sweep.job import Job, Share
-from sweep.spec import Run
-from sweep.store import SweepStore
+from sweep.backends.contract import Backend
+from sweep.backends.monitor import TICK_SECONDS, Monitor
+from sweep.backends.queue import job_name, queued, slurm
+from sweep.base.errors import InputError
+from sweep.config.schema import Config, slurm_minutes
+from sweep.config.spec import Run
+from sweep.planning.job import Job, Share
+from sweep.planning.plan import cut_shares
+from sweep.store.sweep_folder import SweepStore
 
 SAVE_MARGIN_SECONDS = 180
+QUEUE_POLL_SECONDS = 10
 OURS = ("job_name", "array", "output", "error", "time", "no_requeue", "signal", "wait", "wrap", "parsable")
 
 
@@ -54,23 +57,50 @@ def executor_for(config: Config, store: SweepStore) -> Any:
     return executor
 
 
-def submit(config: Config, job: Job, shares: Sequence[Share], when_last: Callable[[SweepStore], object]) -> None:
-    from submitit.core.utils import FailedJobError
+class SlurmBackend(Backend):
+    outlives_caller = True
 
-    store = SweepStore(job.out)
-    executor = executor_for(config, store)
-    runs = [run for share in shares for run in share]
-    device = "cpu" if config.device == "cpu" else "auto"
-    try:
-        with executor.batch():
-            tasks = [executor.submit(work, job, share, runs, device, when_last) for share in shares]
-    except FailedJobError as error:
-        raise InputError(f"sbatch refused the jobs:\n{error}") from None
-    submitted = {run.run_id: task.job_id for task, share in zip(tasks, shares, strict=True) for run in share}
-    store.write_jobs(store.jobs() | submitted)
+    def check(self) -> None:
+        self._executor = executor_for(self.plan.config, self.plan.store)
+        if self.plan.left():
+            local.check(self.plan.job, self.plan.left(), None, self.monitor)
+
+    def under_way(self) -> Collection[str]:
+        return queued(self.plan.store)
+
+    def start(self, runs: Sequence[Run]) -> None:
+        from submitit.core.utils import FailedJobError
+
+        plan, executor = self.plan, self._executor
+        shares, device = cut_shares(runs, plan.config.slurm.jobs), "cpu" if plan.config.device == "cpu" else "auto"
+        try:
+            with executor.batch():
+                tasks = [executor.submit(work, plan.job, share, runs, device) for share in shares]
+        except FailedJobError as error:
+            raise InputError(f"sbatch refused the jobs:\n{error}") from None
+        submitted = {run.run_id: task.job_id for task, share in zip(tasks, shares, strict=True) for run in share}
+        plan.store.write_jobs(plan.store.jobs() | submitted)
+
+    def follow(self) -> None:
+        """A stop ends the watching, not the jobs."""
+        store, folders, next_poll = self.plan.store, self.plan.folders, 0.0
+
+        def is_over() -> bool:
+            nonlocal next_poll
+            if time.monotonic() >= next_poll:
+                if not queued(store):
+                    return True
+                ending = store.stop_requested or all(folder.has_ended for folder in folders)
+                next_poll = time.monotonic() + (1 if ending else QUEUE_POLL_SECONDS)
+            time.sleep(TICK_SECONDS)
+            return self.monitor.stopping
+
+        self.monitor.wait_until(is_over)
+        if not self.monitor.stopping and not self.plan.left():
+            store.remove_jobs()  # their scripts hold the folder's path
 
 
-def work(job: Job, share: Share, grid: Sequence[Run], device: str, when_last: Callable[[SweepStore], object]) -> None:
+def work(job: Job, share: Share, grid: Sequence[Run], device: str) -> None:
     """One task, on a compute node."""
     import submitit
 
@@ -80,12 +110,13 @@ def work(job: Job, share: Share, grid: Sequence[Run], device: str, when_last: Ca
         return
     deadline = _deadline(job_id)
     before = [folder.saved_at() for folder in folders]
-    with stop_on_signals() as stop:
 
-        def mind_the_clock() -> None:
-            if time.monotonic() > deadline:
-                stop.set()
+    def mind_the_clock() -> None:
+        if time.monotonic() > deadline:
+            monitor.stopping = True
 
+    monitor = Monitor(mind_the_clock)
+    with monitor.stopped_by_signals():
         try:
             # The whole grid is checked, so that its largest model does not wait for its turn to fail.
             devices = local.check(job, grid, device)
@@ -93,7 +124,7 @@ def work(job: Job, share: Share, grid: Sequence[Run], device: str, when_last: Ca
             for folder in folders:
                 folder.write_failure(str(error))
         else:
-            local.execute(job, [tuple(folder.run for folder in folders)], devices[:1], stop, mind_the_clock)
+            local.execute(job, [tuple(folder.run for folder in folders)], devices[:1], monitor)
         left = [folder for folder in folders if not folder.has_ended]
         if left and time.monotonic() > deadline and before == [folder.saved_at() for folder in folders]:
             for folder in left:
@@ -103,7 +134,9 @@ def work(job: Job, share: Share, grid: Sequence[Run], device: str, when_last: Ca
             print("saved; requeueing", file=sys.stderr)
             slurm("scontrol", "requeue", job_id)
         if all(folder.has_ended for folder in store.folders(store.manifest().runs)):
-            when_last(store)
+            from sweep.report.write import write_report
+
+            write_report(store)
 
 
 def _ask(job_id: str, field: str) -> str:

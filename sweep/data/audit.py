@@ -4,14 +4,14 @@ import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from sweep.base.errors import InputError
+from sweep.base.files import digest
+from sweep.base.phrases import first_few
 from sweep.data.boxes import build_split, find_problems
 from sweep.data.dataset import MAX_CLASSES, Dataset
 from sweep.data.listing import SPLIT_NAMES, Entry, Listing
 from sweep.data.scan import Facts
-from sweep.errors import InputError
-from sweep.files import digest
-from sweep.phrases import first_few
-from sweep.records import COCO_DETECTIONS, Audit, SplitCounts
+from sweep.store.records import COCO_DETECTIONS, Audit, SplitCounts
 
 VAL_SHARE = 0.2
 FEW_BOXES = 30

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from sweep.records import Audit, SplitCounts
+from sweep.store.records import Audit, SplitCounts
 
 SMALL_AREA, LARGE_AREA = 32**2, 96**2
 MAX_CLASSES = 10_000

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from sweep.files import cache_dir, write_atomically
+from sweep.base.files import cache_dir, write_atomically
 
 NAMES = ("scratch", "pit", "stain")
 WIDTH, HEIGHT = 224, 192

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
 
-from sweep.files import read_text
-from sweep.store import SweepStore
+from sweep.base.files import read_text
+from sweep.store.sweep_folder import SweepStore
 
 MAX_LIST_MB = 512
 CLASSES_FILE = "classes.txt"

@@ -4,16 +4,16 @@ import hashlib
 import marshal
 from pathlib import Path
 
-from sweep.config import DEMO
-from sweep.data import coco, voc, yolo
+from sweep.base.errors import InputError
+from sweep.base.files import cache_dir, digest
+from sweep.base.yamlfile import read_yaml
+from sweep.config.schema import DEMO
 from sweep.data.audit import audit, drop_unlabelled_test
 from sweep.data.dataset import Dataset
 from sweep.data.demo import demo_yaml
+from sweep.data.formats import coco, voc, yolo
 from sweep.data.listing import CLASSES_FILE, Source, walk
 from sweep.data.scan import OnProgress, recall, remember, scan_images, stamp
-from sweep.errors import InputError
-from sweep.files import cache_dir, digest
-from sweep.yamlfile import read_yaml
 
 YAML_SUFFIXES = (".yaml", ".yml")
 
@@ -22,7 +22,7 @@ def open_dataset(data: str, *, skip_bad: bool = False, on_progress: OnProgress =
     path = demo_yaml() if data == DEMO else Path(data).absolute()
     source = _locate(path)
     # The readers' own files count as inputs, so that a new release never trusts an old one's reading.
-    inputs = [*source.inputs, *sorted(map(str, Path(__file__).parent.glob("*.py")))]
+    inputs = [*source.inputs, *sorted(map(str, Path(__file__).parent.rglob("*.py")))]
     stamps = [stamp(file) for file in inputs]
     signature = hashlib.sha256(marshal.dumps((inputs, stamps, skip_bad), 2)).digest()
     cache = cache_dir() / "scans" / digest(str(path))[:24]

@@ -6,8 +6,8 @@ import os
 import numpy as np
 from numpy.typing import NDArray
 
-from sweep.errors import InputError, SweepError
-from sweep.files import read_bytes
+from sweep.base.errors import InputError, SweepError
+from sweep.base.files import read_bytes
 
 MAX_IMAGE_MB = 1024
 MAX_MEGAPIXELS = 250

@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from sweep import machine
-from sweep.errors import InputError, StorageError
-from sweep.files import write_atomically
+from sweep.base import machine
+from sweep.base.errors import InputError, StorageError
+from sweep.base.files import write_atomically
 
 Stamp = tuple[int, int, int] | None
 Facts = tuple[bytes, int, int]  # SHA-256, width, height

@@ -21,7 +21,7 @@ def answer(comparison: Comparison, folder: str) -> list[Block]:
         blocks += [
             "With one seed there is no verdict: the seed alone moves mAP by about as much as attention does, and one "
             "run cannot tell the two apart. "
-            f"This adds seeds and reuses what is done{', from this folder' * (folder == '.')}:",
+            f"This adds seeds and reuses what is done{', from this folder' if folder == '.' else ''}:",
             Command(f"ca-sweep run {folder} --seeds {','.join(map(str, [*sweep.seeds, *more]))}"),
         ]
     return blocks + _unfinished(sweep)
@@ -75,5 +75,5 @@ def _unfinished(sweep: Sweep) -> list[Block]:
     return [
         f"The sweep is unfinished: {', '.join(f'{number} {state}' for state, number in states.items())}, of "
         f"{len(sweep.folders)} runs. Each variant's figures use only the seeds that it and its reference both have.",
-        Bullets(items + [f"and {len(missing) - MAX_LISTED} more, which runs.csv lists"] * (len(missing) > MAX_LISTED)),
+        Bullets(items + ([f"and {more} more, which runs.csv lists"] if (more := len(missing) - len(items)) else [])),
     ]

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from sweep.claims import Check, Claim, Claims
+from sweep.config.claims import UNITS, Check, Claim, Claims
+from sweep.config.spec import RunSpec
 from sweep.report.collect import Finished, Measure, Sweep, Variant
 from sweep.report.document import Block, Table
-from sweep.report.stats import ALPHA, Blocks, Estimate, mean_of
+from sweep.stats.differences import ALPHA, Blocks, Estimate, mean_of
 
 SUPPORTED, CONTRADICTED, UNDECIDED = "supported", "contradicted", "undecided"
 EXACT = ("params", "gflops")
-UNITS = {"params": "parameters (M)", "gflops": "GFLOPs", "latency": "latency (ms)", "gate_spread": "gate spread"}
 
 
 def claims_section(sweep: Sweep, claims: Claims) -> list[Block]:
@@ -51,8 +51,8 @@ def judge(check: Check, estimate: Estimate | None, alpha: float) -> str:
 def _measure(sweep: Sweep, claim: Claim, check: Check) -> Estimate | None:
     def find(name: str, train: dict[str, Any]) -> Variant | None:
         variants = (variant for group in sweep.groups.values() for variant in group)
-        named = (v for v in variants if (v.spec.model, v.name) == (claim.model, name))
-        return next((v for v in named if v.spec.train.model_dump(mode="json", include=set(train)) == train), None)
+        named = (v for v in variants if v.spec.model == claim.model and name in (v.name, v.spec.variant))
+        return next((variant for variant in named if _has(variant.spec, train)), None)
 
     subject = find(check.of, check.train)
     if subject is None or claim.classes not in (None, len(sweep.manifest.dataset.names)):
@@ -68,9 +68,15 @@ def _measure(sweep: Sweep, claim: Claim, check: Check) -> Estimate | None:
     if check.measure == "latency":
         return mean_of(100 * (table[0] / table[1] - 1))
     if not check.epochs:  # the noise is pooled over the variants of the same baselines, as in the tables
-        mates = dict.fromkeys(sweep.groups[subject.run.group] + sweep.groups[other.run.group])
+        mates = dict.fromkeys(sweep.groups[subject.run.group_label] + sweep.groups[other.run.group_label])
         table += [variant.values(first, sweep.seeds) for variant in mates if variant not in (subject, other)]
     return Blocks(np.array(table)).difference(0, 1)
+
+
+def _has(spec: RunSpec, train: dict[str, Any]) -> bool:
+    """A baseline serves for either start of the gates."""
+    settings = spec.settings()
+    return all(settings[f"train.{key}"] == value for key, value in train.items() if spec.changes or key != "gate_init")
 
 
 def _reader(check: Check, epoch: int | None) -> Measure:
@@ -88,7 +94,7 @@ def _reader(check: Check, epoch: int | None) -> Measure:
 
 def _subject(check: Check) -> str:
     def side(name: str, train: dict[str, Any], epoch: int | None) -> str:
-        conditions = [f"{key} {value}" for key, value in train.items()] + [f"epoch {epoch}"] * bool(epoch)
+        conditions = [f"{key} {value}" for key, value in train.items()] + ([f"epoch {epoch}"] if epoch else [])
         return name + (f" ({', '.join(conditions)})" if conditions else "")
 
     first, second = check.epochs or (None, None)

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from sweep.errors import InputError
-from sweep.records import Manifest, Result, State
-from sweep.spec import Run, RunSpec
-from sweep.store import RunFolder, SweepStore
+from sweep.base.errors import InputError
+from sweep.config.spec import Run, RunSpec
+from sweep.store.records import Manifest, Result, State
+from sweep.store.run_folder import RunFolder
+from sweep.store.sweep_folder import SweepStore
 
 
 @dataclass(frozen=True)
@@ -22,10 +23,14 @@ class Finished:
 
     @cached_property
     def epochs(self) -> pd.DataFrame:
-        try:
-            return pd.read_csv(self.folder.epochs_file)
-        except (OSError, ValueError) as error:
-            raise InputError(f"{self.folder.epochs_file} cannot be read: {error}") from None
+        return read_epochs(self.folder)
+
+
+def read_epochs(folder: RunFolder) -> pd.DataFrame:
+    try:
+        return pd.read_csv(folder.epochs_file)
+    except (OSError, ValueError) as error:
+        raise InputError(f"{folder.epochs_file} cannot be read: {error}") from None
 
 
 Measure = Callable[[Finished], float | None]
@@ -66,7 +71,7 @@ class Variant:
 
     @property
     def name(self) -> str:
-        return self.spec.variant
+        return self.run.name
 
     def values(self, measure: Measure, seeds: Iterable[int]) -> NDArray[np.float64]:
         found = (measure(self.done[seed]) if seed in self.done else None for seed in seeds)
@@ -92,13 +97,14 @@ def collect(store: SweepStore) -> Sweep:
     folders = store.folders(manifest.runs)
     states: dict[str, State] = {}
     results: dict[str, Result] = {}
-    groups: dict[str, dict[str, Variant]] = {}
+    groups: dict[object, dict[object, Variant]] = {}
     for folder in folders:
         run = folder.run
-        variant = groups.setdefault(run.group, {}).setdefault(run.variant_label, Variant(run))
+        variant = groups.setdefault(run.spec.group, {}).setdefault(run.spec.changes, Variant(run))
         states[run.run_id] = folder.state()
         if states[run.run_id] == "done" and (result := folder.result()):
             results[run.run_id] = result
             variant.done[run.spec.seed] = Finished(folder, result)
     seeds = list(dict.fromkeys(run.spec.seed for run in manifest.runs))
-    return Sweep(store, manifest, folders, states, results, {k: list(v.values()) for k, v in groups.items()}, seeds)
+    named = {variants[()].run.group_label: list(variants.values()) for variants in groups.values()}
+    return Sweep(store, manifest, folders, states, results, named, seeds)

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from sweep.errors import InputError
-from sweep.phrases import suggest
-from sweep.records import METRICS
+from sweep.base.errors import InputError
+from sweep.base.phrases import suggest
+from sweep.config.metrics import METRICS
 from sweep.report.collect import Measure, Sweep, Variant, score
-from sweep.report.stats import ALPHA, Blocks, Estimate, detectable_gain, holm, seeds_needed
+from sweep.stats.differences import ALPHA, Blocks, Estimate, detectable_gain, holm, seeds_needed
 
 BETTER, WORSE, UNDETECTED = "better", "worse", "no detectable difference"
 ONE_POINT = 0.01
@@ -74,7 +74,7 @@ class Comparison:
     def outlook(self, row: Row) -> Outlook | None:
         if row.verdict() != UNDETECTED or not row.gain or not row.gain.error:
             return None
-        rows = self.groups[row.variant.run.group]
+        rows = self.groups[row.variant.run.group_label]
         seeds = seeds_needed(row.gain, ONE_POINT, len(rows), self.count)
         seconds_a_seed = sum(other.mean(lambda done: done.result.seconds) or 0 for other in rows)
         hours = None if seeds is None else (seeds - row.gain.seeds) * seconds_a_seed / 3600
@@ -116,11 +116,7 @@ def _row(variant: Variant, reference: Variant | None) -> Row:
 def _reference(variant: Variant, group: list[Variant], against: str | None) -> Variant | None:
     """`against` is a variant's name or label, or an attention, which stands for its variant of the same ratio."""
     named = [other for other in group if against in (other.name, other.run.variant_label)] if against else group[:1]
-    spec = variant.spec
-    alike = (
-        o
-        for o in group
-        if o.spec.attention == against and (o.spec.ratio, o.spec.placement) == (spec.ratio, spec.placement)
-    )
+    twin = variant.run.axes() | {"attention": against}
+    alike = (other for other in group if other.run.axes() | {"seed": twin["seed"]} == twin)
     found = named[0] if named else next(alike, None)
     return None if found is variant else found

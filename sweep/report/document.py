@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sweep.report.stats import Estimate
+from sweep.stats.differences import Estimate
 
 MISSING = "n/a"
-METRIC_NAMES = {"map": "mAP50-95", "map50": "mAP50", "map75": "mAP75", "ap_s": "AP_S", "ap_m": "AP_M", "ap_l": "AP_L"}
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,10 @@ from matplotlib.figure import Figure
 from matplotlib.image import imread
 from matplotlib.ticker import LogLocator, NullLocator
 
+from sweep.config.metrics import METRICS, SIZE_METRICS
 from sweep.report.collect import params, score
 from sweep.report.compare import Comparison, Row
-from sweep.report.document import METRIC_NAMES
-from sweep.report.tables import SIZE_METRICS, ratio_series
+from sweep.report.tables import ratio_series
 
 COLOURS = ("#000000", "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")  # Okabe and Ito's
 MARKERS = "os^DvPX*<>"
@@ -112,7 +112,7 @@ def _sizes(comparison: Comparison, groups: Groups) -> Figure:
         for position, metric in enumerate(SIZE_METRICS):
             for index, row in enumerate(rows):
                 _point(axes, position + 0.7 * ((index + 0.5) / len(rows) - 0.5), row, metric, index)
-        labels = [f"{METRIC_NAMES[metric]}\nn = {n:,}" for metric, n in zip(SIZE_METRICS, counts, strict=True)]
+        labels = [f"{METRICS[metric].title}\nn = {n:,}" for metric, n in zip(SIZE_METRICS, counts, strict=True)]
         axes.set_xticks(range(3), labels)
         axes.set(ylabel="AP (points)", xlim=(-0.5, 2.5))
     return _with_legend(figure)
@@ -143,7 +143,7 @@ def _curves(_comparison: Comparison, groups: Groups) -> Figure:
 
 def _gates(comparison: Comparison, groups: Groups) -> Figure:
     sweep = comparison.sweep
-    gated = [row for row in next(iter(groups.values())) if row.seeds and row.variant.spec.placement]
+    gated = [row for row in next(iter(groups.values())) if row.seeds and row.variant.spec.changes]
     row = max(gated, key=lambda row: row.mean(score("map")) or 0)
     maps = row.variant.done[row.seeds[0]].folder.gate_maps()
     layers = maps.layers if maps else {}

@@ -2,20 +2,15 @@
 
 from collections.abc import Callable
 
-from sweep.phrases import first_few
-from sweep.records import Audit, Environment
+from sweep.base.phrases import first_few
+from sweep.config.attentions import ATTENTIONS
+from sweep.config.families import FAMILIES
+from sweep.config.spec import RunSpec
 from sweep.report.collect import Finished, Sweep
 from sweep.report.document import Block, Bullets, Table
-from sweep.spec import PLACEMENT_LAYERS, RunSpec
+from sweep.store.records import Audit, Environment
 
 MAX_NAMED = 30
-ATTENTION_NOTES = {
-    "ca": "Coordinate Attention with max(C // ratio, 1) middle channels, BatchNorm and ReLU",
-    "ca-paper": "Coordinate Attention as in Hou, Zhou and Feng (CVPR 2021): at least 8 middle channels, hard-swish",
-    "se": "squeeze-and-excitation with max(C // ratio, 1) middle channels",
-    "cbam": "CBAM: channel attention from mean and maximum, then 7×7 spatial attention",
-    "ca+se": "ca, then se, at the same ratio",
-}
 
 
 def data_section(data: Audit) -> list[Block]:
@@ -103,18 +98,20 @@ def _model_facts(spec: RunSpec) -> tuple[str, ...]:
     weights = f"{spec.model} starts from pretrained weights with SHA-256 {spec.train.pretrained}."
     head = "one-to-many head, with NMS" if spec.train.nms else "one-to-one head, without NMS"
     gates = ("", "", "")
-    if spec.placement:
+    if insert := spec.insert:
+        what = f"a module with SHA-256 {insert.module}" if insert.module else ATTENTIONS[insert.attention].description
         gates = (
-            f"{spec.attention}: {ATTENTION_NOTES.get(spec.attention) or f'a module with SHA-256 {spec.module}'}.",
-            f"Placement {spec.placement}: after layers {', '.join(map(str, PLACEMENT_LAYERS[spec.placement]))}.",
-            f"Gates start {'as the identity' if spec.train.gate_init == 'identity' else 'at random'}.",
+            f"{insert.attention}: {what}.",
+            f"Placement {insert.placement}: after layers {', '.join(map(str, insert.layers))}.",
+            f"Gates start {'as the identity' if insert.start == 'identity' else 'at random'}.",
         )
+    has_two_heads = FAMILIES[spec.family].has_nms_free_head
     start = weights if spec.train.pretrained else "Trained from scratch."
-    return start, *gates, f"YOLO26 is scored on its {head}." * (spec.family == "yolo26")
+    return start, *gates, f"{spec.family.upper()} is scored on its {head}." if has_two_heads else ""
 
 
 def _optimizer(done: Finished) -> str:
-    chosen = " (chosen by auto)" * (done.folder.run.spec.train.optimizer == "auto")
+    chosen = " (chosen by auto)" if done.folder.run.spec.train.optimizer == "auto" else ""
     return f"Optimizer: {done.result.optimizer}{chosen} at lr0 {done.result.lr0:g}."
 
 
@@ -123,6 +120,8 @@ def _recipe(sweep: Sweep) -> str:
     values = {
         key: _distinct([str("auto" if r[key] is None else r[key]).lower() for r in recipes]) for key in recipes[0]
     }
+    starts = _distinct([change.start for run in sweep.manifest.runs for change in run.spec.changes])
+    values |= {"gate_init": starts} if starts else {}
     return ", ".join(f"{key}={' or '.join(found)}" for key, found in values.items())
 
 

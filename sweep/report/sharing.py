@@ -3,8 +3,8 @@
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
-from sweep.errors import InputError
-from sweep.store import SweepStore
+from sweep.base.errors import InputError
+from sweep.store.sweep_folder import SweepStore
 
 SITE_KEYS = ("device", "backend", "slurm")  # they name accounts and machines, and change no result
 

@@ -3,12 +3,11 @@
 import statistics
 from collections.abc import Iterator
 
+from sweep.config.metrics import METRICS, SIZE_METRICS
 from sweep.report.collect import Measure, Variant, class_score, gflops, last_map, params, score, test_map
 from sweep.report.compare import Comparison, Row, blocks
-from sweep.report.document import METRIC_NAMES, MISSING, Table, mean_and_std, number, points, with_interval
-from sweep.spec import BASELINE
+from sweep.report.document import MISSING, Table, mean_and_std, number, points, with_interval
 
-SIZE_METRICS = ("ap_s", "ap_m", "ap_l")
 VARIANTS_ACROSS = 5
 
 
@@ -100,7 +99,7 @@ def size_table(comparison: Comparison, group: str) -> Table:
     counts = comparison.sweep.manifest.dataset.splits["val"].scored_by_size
     header = ["Variant"]
     for metric, count in zip(SIZE_METRICS, counts, strict=True):
-        header += [f"{METRIC_NAMES[metric]} (n = {count:,})", "Δ"]
+        header += [f"{METRICS[metric].title} (n = {count:,})", "Δ"]
     cells = [
         [
             row.variant.name,
@@ -170,7 +169,7 @@ def convergence_table(group: str, rows: list[Row]) -> Table:
 
 
 def gate_table(group: str, rows: list[Row]) -> Table:
-    gated = [row for row in rows if row.variant.spec.attention != BASELINE]
+    gated = [row for row in rows if row.variant.spec.changes]
     layers = sorted({gate.layer for row in gated for done in row.variant.done.values() for gate in done.result.gates})
 
     def cell(row: Row, layer: int) -> str:

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from sweep.base.errors import SweepError
+from sweep.data.image_cache import SplitImages
 from sweep.data.opening import open_dataset
-from sweep.errors import SweepError
-from sweep.image_cache import SplitImages
 from tests.support import cli, real_data, write, write_yolo
 
 

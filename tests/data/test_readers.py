@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from sweep.base.errors import InputError
 from sweep.data.opening import open_dataset
 from sweep.data.pixels import read_image
-from sweep.errors import InputError
 from tests.support import cli, real_data, write, write_yolo
 
 NAMES = "names: [pit, scratch, stain]\n"

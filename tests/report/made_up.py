@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from sweep.commands import begin
-from sweep.records import EPOCH_COLUMNS, METRICS, GateMaps, Result
+from sweep.api.pipeline import begin
+from sweep.config.metrics import METRICS
+from sweep.store.records import EPOCH_COLUMNS, GateMaps, Result
 from tests.support import plan_of, write_yolo
 
 ENVIRONMENT = {
@@ -29,7 +30,7 @@ def made_up_sweep(folder, gains, *, sizes="n", seeds="0,1,2", noise=0.005, missi
             dict.fromkeys(EPOCH_COLUMNS, 1 / n) | {"epoch": n, "map": value * n / epochs} for n in range(1, epochs + 1)
         ]
         run_folder.write_epochs(curve)
-        layers = (2, 4) if spec.placement else ()
+        layers = (2, 4) if spec.changes else ()
         run_folder.write_gate_maps(GateMaps(layers={layer: random.random((2, 4, 4)).tolist() for layer in layers}))
         by_class = [{"ap": value, "ap50": 0.6, "precision": 0.7, "recall": 0.5}] * (len(names) - 1) + [None]
         result = Result(

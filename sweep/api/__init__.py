@@ -1,0 +1,1 @@
+"""The pipelines that the command line and Python both call."""

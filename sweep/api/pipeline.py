@@ -1,0 +1,115 @@
+"""`run`, as a pipeline. Heavy parts are imported only where they are needed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sweep.api.board import note
+from sweep.api.progress import Watch, scan_progress
+from sweep.api.wording import introduction
+from sweep.backends.contract import Backend
+from sweep.backends.host import briefly_in_host
+from sweep.backends.local import Local
+from sweep.backends.monitor import Monitor
+from sweep.backends.serving import Caller
+from sweep.backends.slurm import SlurmBackend
+from sweep.base import machine
+from sweep.base.errors import InputError, StoppedError, SweepError
+from sweep.base.phrases import quoted
+from sweep.config.claims import load_claims
+from sweep.config.reader import load_config
+from sweep.config.schema import Config
+from sweep.config.spec import Run
+from sweep.data.dataset import Dataset
+from sweep.data.opening import open_dataset
+from sweep.planning.plan import Plan, plan_sweep
+from sweep.store.records import Manifest
+from sweep.store.sweep_folder import SweepStore
+
+if TYPE_CHECKING:
+    from sweep.report.compare import Comparison
+
+BACKENDS: dict[str, type[Backend]] = {"local": Local, "slurm": SlurmBackend}
+HOW_TO_GO_ON = "Stopped. To go on: ca-sweep run {}"
+JOBS_GO_ON = "The jobs go on. See them with `ca-sweep status {0}`, or stop them with `ca-sweep cancel {0}`."
+
+
+def prepare(source: Path | Mapping[str, Any] | None, flags: Mapping[str, Any], *, in_python: bool = False) -> Plan:
+    """Read and check everything that needs no torch. Nothing is written into the sweep's folder.
+
+    Scanning images loads OpenCV, which changes the environment, so a user's program leaves that to the host.
+    """
+    stored = SweepStore(source).manifest().config if isinstance(source, Path) and SweepStore(source).exists else None
+    config, out = load_config(source, flags, stored, "arguments" if in_python else "command line")
+    if config.claims:
+        load_claims(config.claims)
+    with scan_progress() as show:
+        if not in_python:
+            dataset = open_dataset(config.data, skip_bad=config.skip_bad, on_progress=show)
+        else:
+            dataset = briefly_in_host(partial(_open_in_host, config), listen=lambda counts: show(*counts))
+    return plan_sweep(config, out.absolute() if in_python else out, dataset)  # results outlast a change of directory
+
+
+def _open_in_host(config: Config, caller: Caller) -> Dataset:
+    return open_dataset(config.data, skip_bad=config.skip_bad, on_progress=lambda *counts: caller.tell(counts))
+
+
+def run_sweep(plan: Plan, monitor: Monitor, *, detach: bool) -> Comparison | None:
+    """Train what is missing, and report, unless the work is left to a scheduler."""
+    backend, store = BACKENDS[plan.config.backend](plan, monitor), plan.store
+    if detach and not backend.outlives_caller:
+        raise InputError("--detach needs --backend slurm")
+    note(introduction(plan))
+    backend.check()
+    with Watch(plan, lambda: store.stop_requested or (monitor.stopping and not backend.outlives_caller)) as watch:
+        monitor.on_tick = watch.tick
+        with store.hold():
+            under_way = backend.under_way()
+            runs = [run for run in plan.left() if run.run_id not in under_way]
+            begin(plan, runs)
+            if runs:
+                backend.start(runs)
+        if detach:
+            note(JOBS_GO_ON.format(quoted(store.path)))
+            return None
+        backend.follow()
+    if plan.left() and (monitor.stopping or store.stop_requested):
+        goes_on = backend.outlives_caller and not store.stop_requested
+        raise StoppedError((JOBS_GO_ON if goes_on else HOW_TO_GO_ON).format(quoted(store.path)))
+    from sweep.report.write import write_report
+
+    return write_report(store)
+
+
+def begin(plan: Plan, runs: list[Run]) -> None:
+    """Record the grid, and give these runs a fresh start if they have failed before."""
+    config, store = plan.config, plan.store
+    store.write_manifest(
+        Manifest(
+            config=config.as_written(),
+            dataset=plan.data,
+            claims=load_claims(config.claims).model_dump(mode="json", exclude_defaults=True) if config.claims else None,
+            versions=machine.versions(),
+            hardware=machine.describe(),
+            runs=plan.runs,
+        )
+    )
+    store.clear_stop()
+    for folder in store.folders(runs):
+        folder.clear_failure()
+    for folder in plan.folders:
+        if folder.is_done:
+            folder.remove_working_files()  # a kill may have come between the result and the clean-up
+
+
+def require_finished(plan: Plan) -> None:
+    if left := plan.left():
+        jobs = f", and the jobs' logs in {plan.store.slurm_dir}" if plan.store.jobs() else ""
+        raise SweepError(
+            f"{len(left)} of {len(plan.runs)} runs did not finish: see each run's log.txt{jobs}. "
+            f"To retry: ca-sweep run {quoted(plan.store.path)}"
+        )

@@ -1,0 +1,95 @@
+"""Progress, while a dataset is scanned and while a sweep trains."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import Self
+
+from sweep.api.board import Board
+from sweep.api.wording import STATUS_HEADER, duration, status_cells, tally
+from sweep.base.columns import columns
+from sweep.data.scan import OnProgress
+from sweep.planning import costs
+from sweep.planning.plan import Plan
+from sweep.store.run_folder import RunStatus
+
+
+@contextmanager
+def scan_progress() -> Iterator[OnProgress]:
+    shown = time.monotonic()
+
+    def update(done: int, total: int) -> None:
+        nonlocal shown
+        if time.monotonic() - shown > (0.2 if board.is_live else 5):
+            shown = time.monotonic()
+            (board.show if board.is_live else board.note)(f"Scanning images: {done:,} of {total:,}")
+
+    with closing(Board()) as board:
+        yield update
+
+
+class Watch:
+    """The view of a sweep at work: a live table where one can be drawn, and a line for each change elsewhere."""
+
+    def __init__(self, plan: Plan, is_stopping: Callable[[], bool]) -> None:
+        self._plan, self._is_stopping, self._board = plan, is_stopping, Board()
+        self._statuses = {folder.run.run_id: folder.status() for folder in plan.folders}
+        self._said_stopping = False
+        self._said_eager: set[str] = set()
+        self._first: tuple[float, float] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._board.close()
+
+    def tick(self) -> None:
+        if self._is_stopping() and not self._said_stopping:
+            self._said_stopping = True
+            self._board.note("Saving and stopping. Ctrl-C again stops at once, and keeps the last checkpoints.")
+        changed = []
+        for folder in self._plan.folders:
+            before = self._statuses[folder.run.run_id]
+            if before.state != "done":
+                now = self._statuses[folder.run.run_id] = folder.status()
+                changed += [now] if (now.state, now.epochs_done) != (before.state, before.epochs_done) else []
+                self._say_if_eager(now)
+        if self._board.is_live:
+            self._board.show(self._view())
+            return
+        for status in changed:
+            label, state, *cells = status_cells(status)
+            facts = [
+                f"{title[0].lower()}{title[1:]} {cell}"
+                for title, cell in zip(STATUS_HEADER[2:], cells, strict=True)
+                if cell
+            ]
+            self._board.note(f"{label}: {', '.join([state, *facts])}" + (f": {status.cause}" if status.cause else ""))
+
+    def _say_if_eager(self, status: RunStatus) -> None:
+        why = status.progress.why_eager if status.progress and status.state == "running" else None
+        if why and status.run.run_id not in self._said_eager:
+            self._said_eager.add(status.run.run_id)
+            self._board.note(f"{status.run.label}: training without CUDA graphs, because {why}")
+
+    def _view(self) -> str:
+        statuses = list(self._statuses.values())
+        room = max(self._board.height - 6, 3)
+        urgency = ("running", "failed", "interrupted", "pending", "done")
+        shown = statuses if len(statuses) <= room else sorted(statuses, key=lambda s: urgency.index(s.state))[:room]
+        lines = columns(STATUS_HEADER, map(status_cells, shown), (0, 1))
+        return "\n".join([*lines, "", tally(statuses) + self._time_left(statuses)])
+
+    def _time_left(self, statuses: Sequence[RunStatus]) -> str:
+        """From how fast the work left, weighted by each run's cost, has been shrinking."""
+        left = sum(
+            costs.relative_times(s.run.spec)[0] * (1 - (s.progress.step / s.progress.steps if s.progress else 0))
+            for s in statuses
+            if s.state not in ("done", "failed")
+        )
+        if self._first is None and any(s.state == "running" and s.progress for s in statuses):
+            self._first = time.monotonic(), left
+        if self._first is None or left >= self._first[1]:
+            return ""
+        return f"; about {duration(left * (time.monotonic() - self._first[0]) / (self._first[1] - left))} left"

@@ -1,0 +1,31 @@
+"""What a backend does for `run`, in the order of its methods."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+
+from sweep.backends.monitor import Monitor
+from sweep.config.spec import Run
+from sweep.planning.plan import Plan
+
+
+class Backend(ABC):
+    outlives_caller = False
+
+    def __init__(self, plan: Plan, monitor: Monitor) -> None:
+        self.plan, self.monitor = plan, monitor
+
+    @abstractmethod
+    def check(self) -> None:
+        """Refuse what cannot train, before anything is written."""
+
+    @abstractmethod
+    def under_way(self) -> Collection[str]:
+        """The ids of the runs that it has been given before, and still has."""
+
+    @abstractmethod
+    def start(self, runs: Sequence[Run]) -> None:
+        """The folder is held until this returns."""
+
+    @abstractmethod
+    def follow(self) -> None:
+        """Return when no work is left, or when the monitor stops."""

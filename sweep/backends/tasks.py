@@ -1,0 +1,32 @@
+"""What workers are asked to do. Each function imports its code when it is called, so the parent loads no torch."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from sweep.config.spec import RunSpec
+from sweep.data.dataset import Split
+from sweep.planning.job import Assignment, Job, OnnxSettings, Timing
+
+
+def check(job: Job, specs: Sequence[RunSpec], device: str | None) -> list[str]:
+    from sweep.training import preflight
+
+    return preflight.check(job, specs, device)
+
+
+def train_share(work: Assignment) -> None:
+    from sweep.training import trainer
+
+    trainer.train_share(work)
+
+
+def time_run(job: Job, spec: RunSpec, device: str, why_eager: str | None) -> Timing:
+    from sweep.training import timing
+
+    return timing.time_run(job, spec, device, why_eager)
+
+
+def to_onnx(weights: Path, val: Split, settings: OnnxSettings) -> tuple[bytes, str]:
+    from sweep.models import onnx_export
+
+    return onnx_export.to_onnx(weights, val, settings)

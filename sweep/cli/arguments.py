@@ -1,0 +1,23 @@
+"""The arguments and options that commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+ConfigArgument = Annotated[Path | None, Argument(help="A YAML file, a bundled config's name, or a sweep's folder.")]
+SweepFolder = Annotated[Path, Argument(metavar="DIR", help="A sweep's folder.")]
+Data = Annotated[str | None, Option(metavar="PATH", help="A YOLO, COCO or VOC dataset (file or folder), or demo.")]
+Out = Annotated[str | None, Option(metavar="DIR", help="The sweep's folder.")]
+Sizes = Annotated[str | None, Option(metavar="n,s,m", help="Model sizes.")]
+Ratios = Annotated[str | None, Option(metavar="4,8,16,32", help="Reduction ratios.")]
+Seeds = Annotated[str | None, Option(metavar="0,1,2", help="Seeds. A verdict needs two or more.")]
+Epochs = Annotated[str | None, Option(metavar="N", help="Epochs for each run.")]
+Imgsz = Annotated[str | None, Option(metavar="N", help="Image size in pixels.")]
+BatchSize = Annotated[str | None, Option("--batch", metavar="N", help="Images in a batch.")]
+Pretrained = Annotated[bool, Option("--pretrained", help="Start from the official weights.")]
+Device = Annotated[str | None, Option(metavar="auto|cpu|0|0,1", help="Where to train.")]
+BackendName = Annotated[str | None, Option(metavar="local|slurm", help="What starts the workers.")]
+SkipBad = Annotated[bool, Option("--skip-bad", help="Leave out images whose file or labels have faults.")]
+Assignments = Annotated[list[str] | None, Option("--set", metavar="SECTION.KEY=VALUE", help="Any key of a config.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]

@@ -1,0 +1,185 @@
+"""The `train` keys: which are honoured, with Ultralytics' names and defaults, and which are refused."""
+
+import math
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, TypeAdapter, field_validator
+
+from sweep.base.record import Record
+
+STRIDE = 32
+MIN_IMGSZ = 2 * STRIDE  # below this, a batch of one image gives BatchNorm a single value
+MAX_IMGSZ = 8192
+OPTIMIZERS = ("auto", "SGD", "MuSGD", "Adam", "Adamax", "AdamW", "NAdam", "RAdam", "RMSprop")
+# What a named optimizer gets. `auto` chooses these three itself unless the user sets them.
+NAMED_OPTIMIZER_DEFAULTS = {"lr0": 0.01, "momentum": 0.937, "warmup_bias_lr": 0.1}
+
+# The keys that decide what a batch holds. Runs that agree on them, and on the seed, can share one stream.
+AUGMENTATION_KEYS = (
+    *("hsv_h", "hsv_s", "hsv_v", "degrees", "translate", "scale", "shear", "perspective"),
+    *("flipud", "fliplr", "bgr", "mosaic", "mixup", "cutmix"),
+)
+STREAM_KEYS = (*AUGMENTATION_KEYS, "epochs", "batch", "imgsz", "close_mosaic", "multi_scale", "deterministic")
+
+# Keys that format 1 lacks, each with the value that does what its releases did. At that value, a key is in no run's id.
+LATER_KEYS: dict[str, Any] = {}
+
+_OFF = ("false", "0", "0.0", "none")
+# key -> (the values that ask for nothing but what ca-sweep does anyway, why any other is refused)
+REFUSED: dict[str, tuple[tuple[str, ...], str]] = {
+    "time": (_OFF, "it makes the recipe depend on the hardware; set epochs"),
+    "patience": (_OFF, "stopping some runs early spoils the comparison"),
+    "rect": (_OFF, "rectangular training batches are not supported"),
+    "copy_paste": (_OFF, "it needs masks, and ca-sweep trains on boxes"),
+    "compile": (_OFF, "torch.compile is not supported; on a GPU the step runs as CUDA graphs"),
+    "single_cls": (_OFF, "merge the classes in the dataset"),
+    "classes": (("none",), "leave the other classes out of the dataset"),
+    "fraction": (("1", "1.0"), "list the images to use in a .txt split"),
+    "val": (("true",), "every epoch is scored"),
+    "split": (("val",), "every epoch is scored on val, and the best one on test too"),
+    "save": (("true",), "checkpoints are always written"),
+    "save_period": (("-1",), "a checkpoint is written each epoch, and every checkpoint_minutes"),
+    "task": (("detect",), "ca-sweep trains detectors"),
+    "mode": (("train",), "ca-sweep trains detectors"),
+    "resume": ((), "running the same command again resumes"),
+    "seed": ((), "set grid.seed"),
+    "model": ((), "set grid.family and grid.size"),
+    "data": ((), "set data at the top of the config"),
+    "device": ((), "set device at the top of the config"),
+    "project": ((), "set out at the top of the config"),
+    "name": ((), "set out at the top of the config"),
+}
+
+
+def round_up_to_stride(pixels: int) -> int:
+    return math.ceil(pixels / STRIDE) * STRIDE
+
+
+def _word_as_bool(value: Any) -> Any:
+    words = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False, "none": False}
+    return words.get(value.lower(), value) if isinstance(value, str) else value
+
+
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Amount = Annotated[float, Field(ge=0)]
+Pixels = Annotated[int, Field(ge=MIN_IMGSZ, le=MAX_IMGSZ)]
+Start = Literal["identity", "random"]
+WordAsBool = BeforeValidator(_word_as_bool)
+
+
+class Recipe(Record):
+    """Every setting that shapes a run's result."""
+
+    epochs: int = Field(100, ge=1, le=100_000)
+    batch: int = Field(16, le=65_536)
+    imgsz: Pixels = 640
+    pretrained: Annotated[bool | str, WordAsBool] = False
+    cls_remap: bool = True
+    freeze: tuple[str, ...] = ()
+    amp: Literal["auto", "fp16", "bf16", "fp32"] = "auto"
+    deterministic: bool = True
+
+    optimizer: str = "auto"
+    lr0: Annotated[float, Field(gt=0)] | None = None
+    lrf: Fraction = 0.01
+    momentum: Annotated[float, Field(gt=0, lt=1)] | None = None
+    weight_decay: Amount = 0.0005
+    warmup_epochs: Amount = 3.0
+    warmup_momentum: Fraction = 0.8
+    warmup_bias_lr: Amount | None = None
+    cos_lr: bool = False
+    nbs: int = Field(64, ge=1)
+
+    box: Amount = 7.5
+    cls: Amount = 0.5
+    cls_pw: Fraction = 0.0
+    dfl: Amount = 1.5
+
+    hsv_h: Fraction = 0.015
+    hsv_s: Fraction = 0.7
+    hsv_v: Fraction = 0.4
+    degrees: Amount = 0.0
+    translate: Fraction = 0.1
+    scale: Fraction | tuple[Amount, Amount] = 0.5
+    shear: Amount = 0.0
+    perspective: Fraction = 0.0
+    flipud: Fraction = 0.0
+    fliplr: Fraction = 0.5
+    bgr: Fraction = 0.0
+    mosaic: Fraction = 1.0
+    mixup: Fraction = 0.0
+    cutmix: Fraction = 0.0
+    close_mosaic: int = Field(10, ge=0)
+    multi_scale: Fraction | tuple[Pixels, Pixels] = 0.0
+
+    conf: Fraction = 0.001
+    iou: Fraction = 0.7
+    max_det: int = Field(300, ge=1)
+    agnostic_nms: bool = False
+    nms: bool = True
+
+    @field_validator("batch", mode="before")
+    @classmethod
+    def _fixed_batch(cls, value: Any) -> Any:
+        if TypeAdapter(float).validate_python(value) < 1:
+            raise ValueError("must be a number of images: an automatic batch makes the recipe depend on the hardware")
+        return value
+
+    @field_validator("imgsz")
+    @classmethod
+    def _whole_strides(cls, value: int) -> int:
+        return round_up_to_stride(value)
+
+    @field_validator("optimizer")
+    @classmethod
+    def _known_optimizer(cls, value: str) -> str:
+        names = {name.lower(): name for name in OPTIMIZERS}
+        if value.lower() not in names:
+            raise ValueError(f"must be one of {', '.join(OPTIMIZERS)}")
+        return names[value.lower()]
+
+    @field_validator("amp", mode="before")
+    @classmethod
+    def _precision(cls, value: Any) -> Any:
+        value = _word_as_bool(value)
+        return "auto" if value is True else "fp32" if value is False else value
+
+    @field_validator("freeze", mode="before")
+    @classmethod
+    def _layers(cls, value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return tuple(map(str, value))
+        count = TypeAdapter(Annotated[int, Field(ge=0, le=100)]).validate_python(value)
+        return tuple(map(str, range(count)))
+
+    @field_validator("scale", "multi_scale")
+    @classmethod
+    def _rising_range(cls, value: float | tuple[float, float]) -> float | tuple[float, float]:
+        if isinstance(value, tuple) and value[0] > value[1]:
+            raise ValueError("a range must give its lower end first")
+        return value
+
+    def resolved(self) -> Self:
+        """Write out the defaults that depend on other keys, so that equal recipes have equal ids."""
+        defaults = {} if self.optimizer == "auto" else NAMED_OPTIMIZER_DEFAULTS
+        return self.model_copy(update={key: value for key, value in defaults.items() if getattr(self, key) is None})
+
+    def steps_per_epoch(self, images: int) -> int:
+        return math.ceil(images / self.batch)
+
+    def training_sizes(self) -> range:
+        """The image sizes that `multi_scale` draws from, before they are rounded down to whole strides."""
+        if isinstance(self.multi_scale, tuple):
+            low, high = self.multi_scale
+        else:
+            low, high = int(self.imgsz * (1 - self.multi_scale)), int(self.imgsz * (1 + self.multi_scale))
+        return range(max(low, MIN_IMGSZ), high + STRIDE)
+
+
+class Settings(Recipe):
+    """The `train` section. How inserted modules start is set there too, but belongs to them, not to the baseline."""
+
+    gate_init: Start | None = None
+
+    def recipe(self) -> Recipe:
+        return Recipe(**self.model_dump(exclude={"gate_init"})).resolved()

@@ -1,0 +1,108 @@
+"""A config beside what its folder already holds: what is left to train, and in which shares."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from sweep.base import machine
+from sweep.config.schema import Config
+from sweep.config.spec import Run, RunSpec
+from sweep.data.dataset import Dataset
+from sweep.planning import costs, shares
+from sweep.planning.grid import expand_grid
+from sweep.planning.job import Job, Share
+from sweep.store.records import Audit
+from sweep.store.run_folder import RunFolder
+from sweep.store.sweep_folder import SweepStore
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: Config
+    job: Job
+    store: SweepStore
+    folders: list[RunFolder]
+    notes: list[str]
+
+    @property
+    def data(self) -> Audit:
+        return self.job.dataset.audit
+
+    @property
+    def runs(self) -> list[Run]:
+        return [folder.run for folder in self.folders]
+
+    def left(self) -> list[Run]:
+        return [folder.run for folder in self.folders if not folder.is_done]
+
+    def disk_bytes(self, devices: int | None = None) -> tuple[int, int]:
+        """What the runs left will keep, and the most that they need meanwhile, with their checkpoints."""
+        devices = devices or self.config.slots(machine.cores())
+        kept = sum(2 * costs.weight_bytes(run.spec) for run in self.left())
+        sizes = [[costs.weight_bytes(run.spec) for run in share] for share in cut_shares(self.left(), devices)]
+        at_once = sorted((2 * sum(share) + max(share) for share in sizes), reverse=True)[:devices]
+        return kept, kept + costs.STATE_COPIES * sum(at_once)
+
+
+def plan_sweep(config: Config, out: Path, dataset: Dataset) -> Plan:
+    store = SweepStore(out)
+    store.check_usable()
+    runs, sources = expand_grid(config, dataset.audit.fingerprint)
+    job = Job(out.absolute(), dataset, sources, config.loading, config.checkpoint_minutes * 60)
+    others = store.runs_outside(runs)
+    folders = store.folders(_with_stored_ids(runs, others, store))
+    new = [folder.run.spec for folder in folders if not folder.path.exists()]
+    return Plan(config, job, store, folders, _why_new(new, [run.spec for run in others]))
+
+
+def _with_stored_ids(runs: list[Run], others: list[Run], store: SweepStore) -> list[Run]:
+    """A stored run with the same spec serves, whatever id an earlier release gave it."""
+    if not others:
+        return runs
+    twins = {folder.run.spec: folder for folder in sorted(store.folders(others), key=lambda folder: folder.is_done)}
+
+    def stored_id(own: RunFolder) -> str:
+        furthest = max(own, twins.get(own.run.spec, own), key=lambda folder: (folder.is_done, folder.path.exists()))
+        return furthest.run.run_id
+
+    return [folder.run.model_copy(update={"run_id": stored_id(folder)}) for folder in store.folders(runs)]
+
+
+def tasks_of(runs: Sequence[Run]) -> list[shares.Task]:
+    rank = {seed: index for index, seed in enumerate(dict.fromkeys(run.spec.seed for run in runs))}
+    return [shares.Task(run.spec.cohort, rank[run.spec.seed], *costs.relative_times(run.spec)) for run in runs]
+
+
+def cut_shares(runs: Sequence[Run], devices: int) -> list[Share]:
+    return [tuple(runs[index] for index in share) for share in shares.cut(tasks_of(runs), devices)]
+
+
+def _why_new(new: Sequence[RunSpec], old: Sequence[RunSpec]) -> list[str]:
+    """Why runs on disk do not serve: for each new run, how it differs from its nearest namesake."""
+    namesakes: dict[tuple[object, ...], list[RunSpec]] = {}
+    for spec in old:
+        namesakes.setdefault(tuple(spec.axes().values()), []).append(spec)
+    reasons: Counter[str] = Counter()
+    for spec in new:
+        if others := namesakes.get(tuple(spec.axes().values())):
+            nearest = min((_differences(other, spec) for other in others), key=len)
+            reasons["; ".join(nearest)] += 1
+    return [
+        f"{count} runs are new because {reason}. The earlier runs stay on disk and out of the tables."
+        for reason, count in reasons.items()
+    ]
+
+
+def _differences(old: RunSpec, new: RunSpec) -> list[str]:
+    hashed = {
+        "dataset": "the dataset's images, labels or class names differ",
+        "module": "the attention module's source differs",
+        "train.pretrained": "train.pretrained gives other weights",
+    }
+    before = old.settings()
+    return [
+        hashed.get(key, f"{key} is {value} where it was {before[key]}")
+        for key, value in new.settings().items()
+        if value != before[key]
+    ]

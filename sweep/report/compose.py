@@ -1,0 +1,126 @@
+"""The report's blocks, in their order."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from sweep.base.phrases import quoted
+from sweep.config.claims import Claims
+from sweep.report import tables
+from sweep.report.answer import answer
+from sweep.report.claims import claims_section
+from sweep.report.compare import Comparison, Row
+from sweep.report.document import Block, Bullets, Heading, Picture, Table
+from sweep.report.method import data_section, eager_runs, method_section, mixed_conditions
+from sweep.report.render.text import to_text
+from sweep.store.records import GATE_IMAGES, LATENCY_PASSES
+
+TITLE = "Attention ablation"
+MAX_PANELS = 6
+GATES_NOTE = (
+    "A gate's value is its output over its input. The spread is that value's standard deviation over positions, "
+    f"averaged over channels and up to {GATE_IMAGES} validation images: 0 means that it treats all positions alike."
+)
+CAPTIONS = {
+    "gain": "Difference in mAP50-95 by ratio, in points, with 95% intervals where there are two seeds or more.",
+    "parameters": "mAP50-95 against parameters: mean and standard deviation over seeds.",
+    "sizes": "AP by object size: mean and standard deviation over seeds.",
+    "curves": "Learning curves, as means over seeds. Losses are the sum of their three parts, on a log scale.",
+    "gates": "Gate values of the first model's highest-scoring variant on validation images, as means over channels.",
+}
+
+# Given a figure's name and a function that draws it, this returns the address at which the report finds it.
+PlaceFigure = Callable[[str, Callable[[], bytes]], str]
+
+
+@dataclass(frozen=True)
+class Report:
+    whole: list[Block]
+    result_tables: list[Table]
+
+
+def in_brief(comparison: Comparison) -> str:
+    """For a terminal."""
+    sweep = comparison.sweep
+    notes = mixed_conditions(sweep) + eager_runs(sweep)
+    return to_text([tables.main_table(comparison), *answer(comparison, quoted(sweep.store.path)), *notes])
+
+
+def compose(comparison: Comparison, place: PlaceFigure) -> Report:
+    results = _results(comparison, _pictures(comparison, place))
+    sweep = comparison.sweep
+    claims = sweep.manifest.claims
+    notes = mixed_conditions(sweep) + eager_runs(sweep)
+    blocks = [
+        *answer(comparison, "."),
+        *([Bullets(notes)] if notes else []),
+        *results,
+        *_section("Claims", claims_section(sweep, Claims(**claims)) if claims else []),
+        *(Heading("Data"), *data_section(sweep.manifest.dataset)),
+        *(Heading("Method"), *method_section(sweep)),
+    ]
+    shown = [block for block in blocks if not isinstance(block, Table) or block.rows]
+    return Report(shown, [block for block in results if isinstance(block, Table) and block.rows])
+
+
+def _results(comparison: Comparison, pictures: dict[str, list[Picture]]) -> list[Block]:
+    sweep, groups = comparison.sweep, comparison.groups
+    if not sweep.results:
+        return []
+    last = [result.environments[-1] for result in sweep.results.values()]
+    runtimes = sorted({f"PyTorch {found.versions['torch']} on {found.profile.name}" for found in last})
+    has_test = "test" in sweep.manifest.dataset.splits
+    ratios = tables.ratio_table(comparison)
+    gates = [table for group, rows in groups.items() if (table := tables.gate_table(group, rows)).rows]
+    return [
+        Heading("Cost"),
+        "Parameters are counted unfused. GFLOPs count convolutions and matrix products at the full image size. Latency "
+        f"is the fastest of up to {LATENCY_PASSES} forward passes of one image, fused, in fp32, without NMS, "
+        f"as the median over seeds, in {' and '.join(runtimes)}.",
+        *(tables.cost_table(group, rows) for group, rows in groups.items()),
+        *pictures["parameters"],
+        Heading("mAP"),
+        "In points: mean ± standard deviation over seeds, and the difference with its 95% interval.",
+        *(tables.map_table(comparison, group) for group in groups),
+        tables.outlook_table(comparison),
+        "The best epoch is chosen on the validation data, which flatters its score there.",
+        *(tables.checkpoint_table(group, rows, has_test=has_test) for group, rows in groups.items()),
+        Heading("Object sizes"),
+        *(tables.size_table(comparison, group) for group in groups),
+        *pictures["sizes"],
+        Heading("Classes"),
+        "Precision and recall are taken at IoU 0.5, at the best F1 on each class's curve.",
+        *(table for group in groups for table in tables.class_tables(comparison, group)),
+        *_section("Ratio by model size", [ratios] if ratios.rows or pictures["gain"] else []),
+        *pictures["gain"],
+        Heading("Learning"),
+        *(tables.convergence_table(group, rows) for group, rows in groups.items()),
+        *pictures["curves"],
+        *_section("Gates", [GATES_NOTE, *gates] if gates else []),
+        *pictures["gates"],
+    ]
+
+
+def _section(title: str, blocks: list[Block]) -> list[Block]:
+    return [Heading(title), *blocks] if blocks else []
+
+
+def _pictures(comparison: Comparison, place: PlaceFigure) -> dict[str, list[Picture]]:
+    needs: dict[str, Callable[[Row], object]] = {
+        "gain": lambda row: row.gain and row.variant.spec.ratio,
+        "gates": lambda row: row.seeds and row.variant.spec.changes,
+    }
+    pictures: dict[str, list[Picture]] = {}
+    for name, caption in CAPTIONS.items():
+        is_shown = needs.get(name, lambda row: row.seeds)
+        groups = [(group, rows) for group, rows in comparison.groups.items() if any(map(is_shown, rows))]
+        cut = f" The first {MAX_PANELS} models are shown." if len(groups) > MAX_PANELS and name != "gates" else ""
+        draw = partial(_draw, comparison, name, dict(groups[:MAX_PANELS]))
+        pictures[name] = [Picture(place(name, draw), caption + cut)] if groups else []
+    return pictures
+
+
+def _draw(comparison: Comparison, name: str, groups: dict[str, list[Row]]) -> bytes:
+    from sweep.report import figures  # Matplotlib takes a second to load
+
+    return figures.draw(comparison, name, groups)

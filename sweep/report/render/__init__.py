@@ -1,0 +1,1 @@
+"""A report's blocks and tables in each file format."""

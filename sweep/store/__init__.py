@@ -1,0 +1,1 @@
+"""A sweep's folder, its records and their migration. No other package knows its file names."""

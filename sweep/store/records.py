@@ -1,0 +1,138 @@
+"""What a sweep's folder stores. A change to these records is a change to the folder's format."""
+
+from typing import Any, Literal
+
+from sweep.base.record import Record
+from sweep.config.metrics import METRICS
+from sweep.config.spec import Run
+
+FORMAT = 2
+LOSSES = ("box", "cls", "dfl")
+EPOCH_COLUMNS = (
+    "epoch",
+    *(f"{split}_{loss}" for split in ("train", "val") for loss in LOSSES),
+    *METRICS,
+    "lr",
+    "seconds",
+)
+COCO_DETECTIONS = 100
+GATE_IMAGES = 16  # validation images behind `Result.gates`
+LATENCY_PASSES = 25  # at most, behind `Result.latency_ms`
+
+State = Literal["pending", "running", "interrupted", "failed", "done"]
+
+
+class SplitCounts(Record):
+    images: int
+    background: int
+    by_class: tuple[int, ...]
+    by_size: tuple[int, int, int]  # small, medium, large
+    crowd_by_size: tuple[int, int, int]  # those of `by_size` that scoring ignores; `by_class` is without them
+    most_in_one_image: int
+
+    @property
+    def scored_by_size(self) -> list[int]:
+        return [boxes - crowd for boxes, crowd in zip(self.by_size, self.crowd_by_size, strict=True)]
+
+    @property
+    def detection_limit(self) -> int:
+        """COCO's limit, unless the ground truth itself exceeds it."""
+        return COCO_DETECTIONS if self.most_in_one_image <= COCO_DETECTIONS else 2 * self.most_in_one_image
+
+
+class Audit(Record):
+    fingerprint: str
+    format: str
+    names: tuple[str, ...]
+    splits: dict[str, SplitCounts]
+    notes: tuple[str, ...]
+
+
+class Manifest(Record):
+    """`sweep.json`."""
+
+    format: int = FORMAT
+    config: dict[str, Any]
+    dataset: Audit
+    claims: dict[str, Any] | None
+    versions: dict[str, str]
+    hardware: str
+    runs: tuple[Run, ...]
+
+
+class Profile(Record):
+    """What the hardware decides, and what changes a result's last bits."""
+
+    device: Literal["cpu", "cuda"]
+    name: str
+    mixed_precision: Literal["fp16", "bf16", "fp32"]  # what `amp: true` means here
+    channels_last: bool
+    threads: int
+
+
+class Environment(Record):
+    """One set of circumstances under which a run has trained."""
+
+    profile: Profile
+    step: Literal["eager", "graphed"]
+    versions: dict[str, str]
+    why_eager: str | None = None  # on a GPU
+
+
+class ClassScore(Record):
+    ap: float
+    ap50: float
+    precision: float
+    recall: float
+
+
+class Scores(Record):
+    """None stands for a size or a class without objects."""
+
+    map: float
+    map50: float
+    map75: float
+    ap_s: float | None
+    ap_m: float | None
+    ap_l: float | None
+    classes: tuple[ClassScore | None, ...]
+
+
+class GateStats(Record):
+    layer: int
+    mean: float
+    spread: float
+
+
+class Result(Record):
+    """`result.json`. Its presence is what makes a run done."""
+
+    params: int
+    gflops: float
+    best_epoch: int
+    best: Scores
+    map_last: float
+    test: Scores | None
+    weights_sha256: str
+    optimizer: str
+    lr0: float
+    latency_ms: float
+    seconds: float
+    gates: tuple[GateStats, ...]
+    environments: tuple[Environment, ...]
+
+
+class GateMaps(Record):
+    """`gates.json`: by layer, for each sample image, the gate's mean over channels on a coarse grid."""
+
+    layers: dict[int, list[list[list[float]]]]
+
+
+class Progress(Record):
+    """`progress.json`: a worker's latest word on a run. It serves displays, never results."""
+
+    step: int
+    steps: int
+    images_per_second: float | None = None
+    seconds_left: float | None = None
+    why_eager: str | None = None

@@ -1,0 +1,161 @@
+"""A sweep's folder."""
+
+import json
+import os
+import shutil
+import socket
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from filelock import Timeout
+
+from sweep.base.errors import InputError, StorageError
+from sweep.base.files import remove_half_written, write_atomically
+from sweep.config.spec import Run
+from sweep.store.locks import LOCK_WAIT_SECONDS, is_locked, lock_on
+from sweep.store.migration import upgraded_manifest, upgraded_run
+from sweep.store.reading import read_record, stored_text
+from sweep.store.records import FORMAT, Manifest, Profile
+from sweep.store.run_folder import RunFolder
+
+TABLES = ("runs", "summary", "classes")
+
+
+class SweepStore:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.report_file = path / "report.md"
+        self.latex_file = path / "tables.tex"
+        self.figures_dir = path / "figures"
+        self.slurm_dir = path / "slurm"
+        self._manifest_file = path / "sweep.json"
+
+    @property
+    def exists(self) -> bool:
+        return self._manifest_file.is_file()
+
+    def check_usable(self) -> None:
+        """Refuse a newer release's sweep, and a folder in which a sweep would overwrite someone's files."""
+        if self.exists:
+            self.manifest()
+        elif self.path.is_file():
+            raise InputError(f"{self.path} is a file, and a sweep needs a folder. Pass another --out.")
+        elif not self._folders_by_id():
+            ours = (self.report_file, self.latex_file, self.figures_dir, self.slurm_dir, *map(self.table_file, TABLES))
+            if taken := [file.name for file in ours if file.exists()]:
+                raise InputError(f"{self.path} is not a sweep's folder, and holds {taken[0]}. Pass another --out.")
+
+    def manifest(self) -> Manifest:
+        if not self.exists:
+            raise InputError(f"{self.path}: not a sweep's folder (it has no sweep.json)")
+        manifest = read_record(self._manifest_file, Manifest, self._upgraded)
+        if manifest is None:
+            raise InputError(f"{self._manifest_file}: the file is empty. Remove it and run the same command again.")
+        return manifest
+
+    def _upgraded(self, manifest: dict[str, Any]) -> dict[str, Any]:
+        if manifest["format"] > FORMAT:
+            raise InputError(
+                f"{self.path}: the folder has format {manifest['format']}, and this ca-sweep reads up to format "
+                f"{FORMAT}. Upgrade ca-sweep."
+            )
+        return upgraded_manifest(manifest, self._is_done) if manifest["format"] == 1 else manifest
+
+    def _is_done(self, run_id: str) -> bool:
+        return any(self.path.glob(f"runs/*-{run_id}/result.json"))
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        write_atomically(self._manifest_file, manifest.model_dump_json())
+
+    def folders(self, runs: Sequence[Run]) -> list[RunFolder]:
+        """A run is found by its id alone, because its label changes when the grid gains an axis."""
+        known = self._folders_by_id()
+        return [RunFolder(run, known.get(run.run_id, self.path / "runs" / f"{run.label}-{run.run_id}")) for run in runs]
+
+    def runs_outside(self, runs: Sequence[Run]) -> list[Run]:
+        """The runs on disk that are not among these."""
+        wanted = {run.run_id for run in runs}
+        found = (
+            read_record(path / "spec.json", Run, partial(upgraded_run, run_id))
+            for run_id, path in self._folders_by_id().items()
+            if run_id not in wanted
+        )
+        return [run for run in found if run]
+
+    def _folders_by_id(self) -> dict[str, Path]:
+        return {path.name.rpartition("-")[2]: path for path in sorted(self.path.glob(f"runs/*-{'[0-9a-f]' * 12}"))}
+
+    def table_file(self, name: str) -> Path:
+        return self.path / f"{name}.csv"
+
+    def figure_file(self, name: str) -> Path:
+        return self.figures_dir / f"{name}.png"
+
+    def figures_stamp(self) -> str:
+        """A hash of what the figures were drawn from."""
+        return stored_text(self.figures_dir / ".stamp")
+
+    def write_figures_stamp(self, stamp: str) -> None:
+        write_atomically(self.figures_dir / ".stamp", stamp)
+
+    def sample_file(self, fingerprint: str, index: int) -> Path:
+        return self.path / "samples" / f"{fingerprint[:12]}-{index}.jpg"
+
+    @contextmanager
+    def hold(self) -> Iterator[None]:
+        """Be the one `run` at work on this folder. The lock dies with its holder."""
+        lock = lock_on(self.path / ".lock")
+        try:
+            lock.acquire(LOCK_WAIT_SECONDS)
+        except Timeout:
+            holder = stored_text(self.path / ".holder") or "another process"
+            raise InputError(
+                f"{self.path} is busy: {holder} is running it. Wait for it, or stop it with `ca-sweep cancel`."
+            ) from None
+        except OSError as error:
+            raise StorageError(f"cannot write in {self.path}: {error.strerror}") from None
+        try:
+            remove_half_written(self.path, "sweep.json")  # a report may be writing the other files
+            write_atomically(self.path / ".holder", f"process {os.getpid()} on {socket.gethostname()}", sync=False)
+            yield
+        finally:
+            (self.path / ".holder").unlink(missing_ok=True)
+            lock.release()
+
+    @property
+    def is_held(self) -> bool:
+        return is_locked(self.path / ".lock")
+
+    @property
+    def stop_requested(self) -> bool:
+        return (self.path / ".stop").exists()
+
+    def request_stop(self) -> None:
+        write_atomically(self.path / ".stop", "")
+
+    def clear_stop(self) -> None:
+        (self.path / ".stop").unlink(missing_ok=True)
+
+    def settle_profile(self, offer: Profile) -> Profile:
+        """The stored profile for this kind of device. The first worker to ask stores its own."""
+        file = self.path / "profiles.jsonl"
+        with lock_on(self.path / ".profiles.lock"):
+            lines = stored_text(file).splitlines()
+            for stored in map(Profile.model_validate_json, lines):
+                if (stored.device, stored.name) == (offer.device, offer.name):
+                    return stored
+            write_atomically(file, "\n".join([*lines, offer.model_dump_json(), ""]))
+        return offer
+
+    def jobs(self) -> dict[str, str]:
+        """The Slurm job that each run was last submitted in, by run id."""
+        return json.loads(stored_text(self.slurm_dir / "jobs.json") or "{}")
+
+    def write_jobs(self, jobs: Mapping[str, str]) -> None:
+        write_atomically(self.slurm_dir / "jobs.json", json.dumps(jobs))
+
+    def remove_jobs(self) -> None:
+        shutil.rmtree(self.slurm_dir, ignore_errors=True)

@@ -1,0 +1,67 @@
+"""The end of a run: weights that ship, the last measurements, and the result that marks it done."""
+
+from sweep.base.files import write_atomically
+from sweep.data.image_cache import ImageCache, SplitImages
+from sweep.data.pixels import encode, resize
+from sweep.models.shipping import weights_file
+from sweep.store.records import Result, Scores
+from sweep.store.run_folder import RunFolder
+from sweep.store.sweep_folder import SweepStore
+from sweep.training import measure
+from sweep.training.checkpoint import Checkpoints
+from sweep.training.evaluate import Evaluation
+from sweep.training.learner import Learner
+from sweep.training.scoring import Scorer
+from sweep.training.stream import ValidationStream
+
+SAMPLE_SIDE = 256
+
+
+def finish(learner: Learner, checkpoints: Checkpoints, folder: RunFolder, cache: ImageCache, store: SweepStore) -> None:
+    spec, model, history = learner.spec, learner.ema.ema, checkpoints.history
+    sha256 = measure.weights_sha256(model.state_dict())
+    write_atomically(folder.weights("last"), weights_file(model, spec))
+    model.load_state_dict(checkpoints.best_weights)
+    write_atomically(folder.weights("best"), weights_file(model, spec))
+
+    val = cache.images("val", spec.train.imgsz)
+    gates, maps = measure.observe_gates(model, val, learner.compute)
+    if gates:
+        folder.write_gate_maps(maps)
+        _write_samples(val, store, spec.dataset)
+    fused = measure.for_inference(model)
+    learner.compute.place(fused)
+    result = Result(
+        params=measure.count_parameters(model),
+        gflops=measure.gflops(fused, spec.train.imgsz),
+        best_epoch=history.best_epoch,
+        best=history.best_scores,
+        map_last=history.epochs[-1]["map"],
+        test=_score_test_split(learner, cache) if "test" in cache.dataset.splits else None,
+        weights_sha256=sha256,
+        optimizer=learner.schedule.name,
+        lr0=learner.schedule.lr0,
+        latency_ms=measure.latency_ms(fused, spec.train.imgsz, learner.compute),
+        seconds=round(sum(row["seconds"] for row in history.epochs), 2),
+        gates=gates,
+        environments=history.environments,
+    )
+    folder.write_result(result)
+    folder.log(f"done: mAP50-95 {result.best.map:.4f} at epoch {result.best_epoch}")
+
+
+def _score_test_split(learner: Learner, cache: ImageCache) -> Scores:
+    images = cache.images("test", learner.spec.train.imgsz)
+    scorer = Scorer(images.split, len(cache.dataset.names))
+    evaluation = Evaluation(learner, images.split, scorer.limit)
+    for batch in ValidationStream(images, learner.spec.train, learner.compute, workers=0):
+        evaluation.add(batch)
+    return scorer.score(evaluation.detections())
+
+
+def _write_samples(images: SplitImages, store: SweepStore, fingerprint: str) -> None:
+    """Small copies of the images under the gate maps, so that a report needs no dataset."""
+    for index in range(min(len(images.split), measure.SAMPLE_IMAGES)):
+        if not (file := store.sample_file(fingerprint, index)).exists():
+            width, height = (images.sizes[index] * SAMPLE_SIDE // images.sizes[index].max()).clip(1).tolist()
+            write_atomically(file, encode(resize(images[index], width, height), ".jpg"))

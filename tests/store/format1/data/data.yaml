@@ -1,0 +1,3 @@
+names: [square]
+train: images/train
+val: images/val

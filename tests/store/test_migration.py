@@ -1,0 +1,104 @@
+"""Folders of format 1. Commit 66fabc9 wrote `format1`: both starts of the gates, seed 0 done, and seed 1 begun.
+
+Its weights and figures are left out, and its dataset's path is made relative.
+"""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+
+import pandas as pd
+import pytest
+
+import sweep
+from tests.support import (
+    ONE_CORE,
+    ROOT,
+    cli,
+    plan_of,
+    rows,
+    run_folder,
+    snapshot,
+    started,
+    statuses,
+    wait_until,
+    with_hook,
+    write,
+)
+
+FIXTURE = ROOT / "tests" / "store" / "format1"
+
+
+@pytest.fixture
+def released(tmp_path):
+    return shutil.copytree(FIXTURE, tmp_path / "released")
+
+
+def format_of(folder):
+    return json.loads((folder / "sweep.json").read_text())["format"]
+
+
+def test_folder_is_read_whole_without_a_write(released):
+    before = snapshot(released)
+    runs, stored = sweep.load(released).runs.set_index("run_id"), pd.read_csv(released / "runs.csv", index_col="run_id")
+    twin = stored.index[(stored["attention"] == "none") & (stored["gate_init"] == "identity")]
+    assert list(runs.index) == list(stored.index.drop(twin))
+    assert stored["weights_sha256"][twin[0]] == runs["weights_sha256"].iloc[0], "the baseline is counted once"
+    numbers = ["params", "gflops", "map", "map50", "map_last"]
+    pd.testing.assert_frame_equal(runs[numbers], stored.drop(twin)[numbers], check_dtype=False)
+    assert list(runs["label"][:3]) == [
+        "yolo11n-baseline-s0",
+        "yolo11n-ca-r8-gate_init=random-s0",
+        "yolo11n-ca-r8-gate_init=identity-s0",
+    ]
+    assert [run["run_id"] for run in statuses(released).values()] == list(runs.index)
+    assert "6 runs, 3 to train" in cli("plan", released).stdout
+    cli("report", released, "--to", released.parent / "copy")
+    assert snapshot(released) == before
+
+
+def test_stored_baseline_serves_under_the_id_that_it_has(released):
+    shutil.rmtree(run_folder(released, "yolo11n-baseline-gate_init=random-s0"))
+    kept = run_folder(released, "yolo11n-baseline-gate_init=identity-s0").name[-12:]
+    assert statuses(released)["yolo11n-baseline-s0"]["run_id"] == kept
+    plan = plan_of(released, grid__seed=0, train__gate_init="random")
+    assert (plan.runs[0].run_id, plan.left()) == (kept, [])
+
+
+KILL = """
+import os, signal, sys
+def audit(event, args):
+    if event == "os.rename" and os.path.basename(args[1]) == os.environ["KILL_AT"]:
+        os.kill(os.getpid(), signal.SIGKILL)
+sys.addaudithook(audit)
+"""
+
+
+def test_migration_survives_a_kill_on_either_side_of_its_one_write(released, tmp_path):
+    finished, done = sweep.load(released).runs[:3], snapshot(released / "runs")
+    for target, format in (("sweep.json", 1), ("runs.csv", 2)):
+        with started("run", released, "--seeds", 0, env=with_hook(tmp_path, KILL) | {"KILL_AT": target}) as process:
+            assert process.wait() == -signal.SIGKILL
+        assert format_of(released) == format
+        pd.testing.assert_frame_equal(sweep.load(released).runs[:3], finished)
+    assert snapshot(released / "runs") == done
+    assert not [*released.glob(".sweep.json*")]
+
+
+def test_half_done_sweep_of_the_released_code_goes_on_from_its_checkpoints(tiny, tmp_path):
+    archive = subprocess.run(["git", "archive", "66fabc9", "sweep"], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        pytest.skip("needs the repository's history")
+    shutil.unpack_archive(write(tmp_path / "old.tar", archive.stdout), tmp_path / "old")
+    out, env = tmp_path / "out", ONE_CORE | {"PYTHONPATH": str(tmp_path / "old")}
+    with started("run", tiny, "--epochs", 4, "--out", out, env=env, cwd=tmp_path / "old") as process:
+        wait_until(lambda: len([*out.glob("runs/*/checkpoint.pt")]) == 2)
+        os.killpg(process.pid, signal.SIGKILL)
+    folders = sorted(out.glob("runs/*"))
+    assert format_of(out) == 1
+    cli("run", tiny, "--epochs", 4, "--out", out)
+    assert (format_of(out), sorted(out.glob("runs/*"))) == (2, folders)
+    assert all("resuming at step" in (folder / "log.txt").read_text() for folder in folders)
+    assert [row["run_id"] for row in rows(out / "runs.csv")] == [folder.name[-12:] for folder in folders]
