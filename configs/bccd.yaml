@@ -11,3 +11,4 @@ train:
   nbs: 16
   optimizer: AdamW
   lr0: 0.002
+  gate_init: random  # as in the study; the default, identity, measures the attention alone

@@ -11,3 +11,4 @@ train:
   imgsz: 640
   batch: 64
   optimizer: SGD
+  gate_init: random  # as in the blog; the default, identity, measures the attention alone

@@ -19,7 +19,7 @@ FINISH_BUILDS = 3
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Forecast:
     seconds: float
     memory_bytes: int
     gpu_bytes: int
@@ -27,7 +27,7 @@ class Estimate:
     devices: str
 
 
-def estimate_sweep(plan: Plan) -> Estimate:
+def estimate_sweep(plan: Plan) -> Forecast:
     runs, job = plan.left(), plan.job
     start = time.monotonic()
     devices = local.check(job, runs, plan.config.device)
@@ -78,7 +78,7 @@ def estimate_sweep(plan: Plan) -> Estimate:
     worker += max(costs.loading_bytes(run.spec, plan.data, loaders, pinned=not on_cpu) for run in runs)
     cache = supervisor.image_cache(job, runs, devices[: len(cut)])
     shared = max(timing.shared_bytes for timing in timings.values()) + cache.bytes + psutil.Process().memory_info().rss
-    return Estimate(
+    return Forecast(
         seconds=seconds,
         memory_bytes=shared + min(len(devices), len(cut)) * worker,
         gpu_bytes=0 if on_cpu else max(timing.gpu_bytes for timing in timings.values()) + further,

@@ -11,6 +11,7 @@ from sweep.backends.host import in_worker
 from sweep.base.errors import InputError
 from sweep.base.files import write_atomically
 from sweep.base.phrases import suggest
+from sweep.config.metrics import METRICS
 from sweep.data.opening import open_dataset
 from sweep.planning.job import OnnxSettings
 from sweep.report.collect import collect, score
@@ -94,13 +95,14 @@ def choose_best(comparison: Comparison, size: str | None) -> tuple[RunFolder, li
     if len({row.variant.spec.model for row in rows}) != 1:
         models = dict.fromkeys(row.variant.spec.model for row in comparison.rows)
         raise InputError(f"best is chosen within one model. Pass --size with one of: {', '.join(models)}.")
-    top = max((row for row in rows if row.seeds), key=lambda row: row.mean(score("map")) or 0, default=None)
+    measure, title = score(comparison.metric), METRICS[comparison.metric].title
+    top = max((row for row in rows if row.seeds), key=lambda row: row.mean(measure) or 0, default=None)
     chosen = top if top is None or top.verdict() == BETTER else comparison.groups[top.variant.run.group_label][0]
     if top is None or chosen is None or not chosen.seeds:
         raise InputError("best needs a finished baseline, and there is none yet")
-    why = f"{top.variant.run.variant_label} has the highest mean validation mAP50-95"
+    why = f"{top.variant.run.variant_label} has the highest mean validation {title}"
     if top.reference:
         outcome = "established" if chosen is top else "not established as a gain, so the baseline is chosen"
         why += f". Its difference from the baseline, {with_interval(top.gain)} points, is {outcome}"
-    best = max(chosen.variant.done.values(), key=lambda done: done.result.best.map)
-    return best.folder, [f"{why}.", f"The best seed is {best.folder.run.spec.seed}, at {points(best.result.best.map)}."]
+    best = max(chosen.variant.done.values(), key=lambda done: measure(done) or 0)
+    return best.folder, [f"{why}.", f"The best seed is {best.folder.run.spec.seed}, at {points(measure(best))}."]

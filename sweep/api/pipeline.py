@@ -16,7 +16,6 @@ from sweep.backends.local import Local
 from sweep.backends.monitor import Monitor
 from sweep.backends.serving import Caller
 from sweep.backends.slurm import SlurmBackend
-from sweep.base import machine
 from sweep.base.errors import InputError, StoppedError, SweepError
 from sweep.base.phrases import quoted
 from sweep.config.claims import load_claims
@@ -25,8 +24,8 @@ from sweep.config.schema import Config
 from sweep.config.spec import Run
 from sweep.data.dataset import Dataset
 from sweep.data.opening import open_dataset
+from sweep.planning.destination import folder_for
 from sweep.planning.plan import Plan, plan_sweep
-from sweep.store.records import Manifest
 from sweep.store.sweep_folder import SweepStore
 
 if TYPE_CHECKING:
@@ -43,7 +42,7 @@ def prepare(source: Path | Mapping[str, Any] | None, flags: Mapping[str, Any], *
     Scanning images loads OpenCV, which changes the environment, so a user's program leaves that to the host.
     """
     stored = SweepStore(source).manifest().config if isinstance(source, Path) and SweepStore(source).exists else None
-    config, out = load_config(source, flags, stored, "arguments" if in_python else "command line")
+    config, destination = load_config(source, flags, stored, "arguments" if in_python else "command line")
     if config.claims:
         load_claims(config.claims)
     with scan_progress() as show:
@@ -51,6 +50,7 @@ def prepare(source: Path | Mapping[str, Any] | None, flags: Mapping[str, Any], *
             dataset = open_dataset(config.data, skip_bad=config.skip_bad, on_progress=show)
         else:
             dataset = briefly_in_host(partial(_open_in_host, config), listen=lambda counts: show(*counts))
+    out = folder_for(destination, config.data, dataset.audit.fingerprint)
     return plan_sweep(config, out.absolute() if in_python else out, dataset)  # results outlast a change of directory
 
 
@@ -87,17 +87,10 @@ def run_sweep(plan: Plan, monitor: Monitor, *, detach: bool) -> Comparison | Non
 
 def begin(plan: Plan, runs: list[Run]) -> None:
     """Record the grid, and give these runs a fresh start if they have failed before."""
-    config, store = plan.config, plan.store
-    store.write_manifest(
-        Manifest(
-            config=config.as_written(),
-            dataset=plan.data,
-            claims=load_claims(config.claims).model_dump(mode="json", exclude_defaults=True) if config.claims else None,
-            versions=machine.versions(),
-            hardware=machine.describe(),
-            runs=plan.runs,
-        )
-    )
+    store = plan.store
+    if plan.outdates_tables and (earlier := store.put_tables_aside()):
+        note(f"The earlier tables are of another recipe or of other data. They have moved to {earlier}.")
+    store.write_manifest(plan.manifest)
     store.clear_stop()
     for folder in store.folders(runs):
         folder.clear_failure()

@@ -31,6 +31,10 @@ def introduction(plan: Plan) -> str:
         f"{len(plan.runs)} runs, {len(plan.left())} to train, in {plan.store.path}",
         f"Data: {config.data} ({data.format}, {len(data.names)} classes)",
     ]
+    if any(change.start == "random" for run in plan.runs for change in run.spec.changes):
+        lines.insert(
+            1, "  Gates start at random, which is measured along with them (train.gate_init=identity avoids that)."
+        )
     for name, split in data.splits.items():
         ignored = f", of them {sum(split.crowd_by_size):,} ignored regions" if any(split.crowd_by_size) else ""
         classes = [f"{label} {count:,}" for label, count in zip(data.names, split.by_class, strict=True)]

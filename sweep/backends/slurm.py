@@ -133,7 +133,7 @@ def work(job: Job, share: Share, grid: Sequence[Run], device: str) -> None:
         elif left and not store.stop_requested and _ask(job_id, "%T") == "RUNNING":
             print("saved; requeueing", file=sys.stderr)
             slurm("scontrol", "requeue", job_id)
-        if all(folder.has_ended for folder in store.folders(store.manifest().runs)):
+        if all(folder.has_ended for folder in store.folders(store.manifest().asked)):
             from sweep.report.write import write_report
 
             write_report(store)

@@ -11,7 +11,7 @@ from sweep.planning import costs
 
 if TYPE_CHECKING:
     from sweep.api.control import SweepStatus
-    from sweep.api.estimate import Estimate
+    from sweep.api.estimate import Forecast
     from sweep.planning.plan import Plan
     from sweep.report.compare import Comparison
 
@@ -22,7 +22,7 @@ def say(*lines: str) -> None:
     print(*lines, sep="\n")
 
 
-def show_plan(plan: Plan, estimate: Estimate | None, *, as_json: bool) -> None:
+def show_plan(plan: Plan, estimate: Forecast | None, *, as_json: bool) -> None:
     statuses = [folder.status() for folder in plan.folders]
     kept, peak = estimate.disk_bytes if estimate else plan.disk_bytes()
     if as_json:

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
@@ -27,6 +27,11 @@ KEYS = {
 }
 
 
+class Destination(NamedTuple):
+    folder: Path
+    is_named: bool  # by the user; a default one gives way if it holds another dataset's sweep
+
+
 def parse_assignment(assignment: str) -> tuple[str, Any]:
     key, equals, value = assignment.partition("=")
     if not equals:
@@ -39,7 +44,7 @@ def load_config(
     flags: Mapping[str, Any],
     stored: dict[str, Any] | None = None,
     flags_are: str = "command line",
-) -> tuple[Config, Path]:
+) -> tuple[Config, Destination]:
     """The config and its output folder. `stored` is the config that the sweep folder `source` holds."""
     given = _Given()
     if not isinstance(source, Path):
@@ -61,9 +66,10 @@ def load_config(
     out = given.values.pop("out", None)
     config = given.validate()
     if out is not None:
-        return config, Path(str(out)).expanduser()
+        return config, Destination(Path(str(out)).expanduser(), is_named=True)
     data = Path(config.data)
-    return config, default_out or Path("results", data.parent.name if data.is_file() else data.name)
+    folder = default_out or Path("results", data.parent.name if data.is_file() else data.name)
+    return config, Destination(folder, is_named=stored is not None)
 
 
 class _Given:

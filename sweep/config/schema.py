@@ -5,11 +5,12 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
 from sweep.base.record import Record
 from sweep.config.attentions import ATTENTIONS, BASELINE
 from sweep.config.families import FamilyName, Placement, Size
+from sweep.config.metrics import METRICS
 from sweep.config.recipe import Settings, WordAsBool
 
 DEMO = "demo"
@@ -85,6 +86,7 @@ class Config(Record):
     axes: dict[str, tuple[Any, ...]] = {}  # the `train` keys that stand in `grid`
     train: Settings = Settings()
     loading: Loading = Loading()
+    metric: Annotated[str, AfterValidator(METRICS.known)] = "map"
     skip_bad: bool = False
     claims: Text | None = None
     device: str = "auto"

@@ -1,5 +1,7 @@
 """What a run is: a baseline, the changes made to it, and the id that follows from them."""
 
+import re
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import field_validator
@@ -11,6 +13,7 @@ from sweep.config.families import BACKBONE, FamilyName, Placement, Size
 from sweep.config.recipe import LATER_KEYS, STREAM_KEYS, Recipe, Start
 
 AXES = ("family", "size", "attention", "ratio", "placement", "seed")
+VARIANT_AXES = ("gate_init", "module")  # further axes along which variants share their baseline
 
 
 class Insert(Record):
@@ -68,6 +71,11 @@ class RunSpec(Record):
         return self.insert.ratio if self.insert else None
 
     @property
+    def series(self) -> tuple[Insert, ...]:
+        """Equal for changes that differ only in the ratio."""
+        return tuple(change.model_copy(update={"ratio": None}) for change in self.changes)
+
+    @property
     def group(self) -> tuple[Any, ...]:
         """Equal for runs that share a baseline, whatever their seed."""
         return self.dataset, self.family, self.size, self.train
@@ -112,12 +120,12 @@ class Run(Record):
 
     @property
     def group_label(self) -> str:
-        return self.spec.model + self._suffix(*(key for key in self.extra_axes if key != "gate_init"))
+        return self.spec.model + self._suffix(*(key for key in self.extra_axes if key not in VARIANT_AXES))
 
     @property
     def name(self) -> str:
         """Of the variant within its group."""
-        return self.spec.variant + self._suffix("gate_init")
+        return self.spec.variant + self._suffix(*VARIANT_AXES)
 
     @property
     def variant_label(self) -> str:
@@ -130,3 +138,10 @@ class Run(Record):
     def axes(self) -> dict[str, Any]:
         typed = self.spec.train.model_dump(mode="json", include=set(self.extra_axes) - {"pretrained"})
         return self.spec.axes() | {key: typed.get(key, text) for key, text in self.extra_axes.items()}
+
+
+def axis_text(value: Any) -> str:
+    if isinstance(value, tuple):
+        return "-".join(map(axis_text, value)) or "none"
+    text = Path(value).stem if isinstance(value, str) else str(value).lower().removesuffix(".0")
+    return re.sub(r"[^\w.+-]", "", text)

@@ -30,7 +30,7 @@ class FadeIn(nn.Module):
         self.share = nn.Parameter(torch.zeros(1))
 
     def forward(self, x: Tensor) -> Tensor:
-        return x + self.share * (self.module(x) - x)
+        return x + self.share * (self.module(x.clone()) - x)  # a copy, which the module may overwrite
 
 
 def make_gate(insert: Insert, channels: int, sources: Sources) -> nn.Module:

@@ -1,21 +1,19 @@
 """A config's grid, expanded into runs."""
 
-import re
 from collections import Counter
 from itertools import product
-from pathlib import Path
 from typing import Any
 
 from sweep.base.errors import InputError
 from sweep.config.attentions import ATTENTIONS, BASELINE
 from sweep.config.families import FAMILIES
-from sweep.config.recipe import Recipe, Settings
+from sweep.config.recipe import Recipe, Settings, Start
 from sweep.config.schema import Config
-from sweep.config.spec import Insert, Run, RunSpec
+from sweep.config.spec import Insert, Run, RunSpec, axis_text
 from sweep.planning.sources import Sources
 
 
-def expand_grid(config: Config, fingerprint: str) -> tuple[list[Run], Sources]:
+def expand_grid(config: Config, fingerprint: str, default_start: Start = "identity") -> tuple[list[Run], Sources]:
     """Every run, earlier seeds first and each baseline before its variants."""
     grid, sources = config.grid, Sources()
     attentions = _attentions(config, sources)
@@ -24,9 +22,9 @@ def expand_grid(config: Config, fingerprint: str) -> tuple[list[Run], Sources]:
         chosen = dict(zip(config.axes, values, strict=True))
         settings = config.train.model_copy(update=chosen)
         recipe = _recipe(settings, family, size, sources)
-        start = settings.gate_init or ("identity" if recipe.pretrained else "random")
+        start = settings.gate_init or ("identity" if recipe.pretrained else default_start)
         baseline = RunSpec(family=family, size=size, seed=0, dataset=fingerprint, train=recipe)
-        axes = {key: _label(value) for key, value in chosen.items()}
+        axes = {key: axis_text(value) for key, value in chosen.items()}
         if "gate_init" not in chosen or chosen["gate_init"] == config.axes["gate_init"][0]:  # the starts share it
             variants.append((baseline, {key: text for key, text in axes.items() if key != "gate_init"}))
         for attention in attentions:
@@ -63,13 +61,6 @@ def _attentions(config: Config, sources: Sources) -> list[dict[str, Any]]:
             for placement, ratio in product(config.grid.placement, ratios)
         ]
     return found
-
-
-def _label(value: Any) -> str:
-    if isinstance(value, tuple):
-        return "-".join(map(_label, value)) or "none"
-    text = Path(value).stem if isinstance(value, str) else str(value).lower().removesuffix(".0")
-    return re.sub(r"[^\w.+-]", "", text)
 
 
 def _refuse_twins(runs: list[Run]) -> None:

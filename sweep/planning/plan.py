@@ -4,15 +4,20 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from sweep.base import machine
+from sweep.base.errors import InputError
+from sweep.config.claims import load_claims
+from sweep.config.metrics import SIZE_METRICS
 from sweep.config.schema import Config
 from sweep.config.spec import Run, RunSpec
 from sweep.data.dataset import Dataset
 from sweep.planning import costs, shares
 from sweep.planning.grid import expand_grid
 from sweep.planning.job import Job, Share
-from sweep.store.records import Audit
+from sweep.store.records import Audit, Manifest
+from sweep.store.roster import roster
 from sweep.store.run_folder import RunFolder
 from sweep.store.sweep_folder import SweepStore
 
@@ -22,8 +27,10 @@ class Plan:
     config: Config
     job: Job
     store: SweepStore
-    folders: list[RunFolder]
+    manifest: Manifest  # what `run` will store
+    folders: list[RunFolder]  # of the runs asked for
     notes: list[str]
+    outdates_tables: bool  # the folder's tables are of another recipe or of other data
 
     @property
     def data(self) -> Audit:
@@ -48,12 +55,54 @@ class Plan:
 def plan_sweep(config: Config, out: Path, dataset: Dataset) -> Plan:
     store = SweepStore(out)
     store.check_usable()
-    runs, sources = expand_grid(config, dataset.audit.fingerprint)
+    _check_metric(config.metric, dataset.audit)
+    before = store.manifest() if store.exists else None
+    default_start = before.default_start if before else "identity"
+    asked, sources = expand_grid(config, dataset.audit.fingerprint, default_start)
+    ids, covered = {run.run_id for run in asked}, before.runs if before else ()
+    others = [run for run in covered if run.run_id not in ids] + store.runs_outside([*asked, *covered])
+    asked = _with_stored_ids(asked, others, store)
+    runs, aside = roster(asked, store.trained(others), covered)
+    manifest = Manifest(
+        config=config.as_written(),
+        dataset=dataset.audit,
+        claims=load_claims(config.claims).model_dump(mode="json", exclude_defaults=True) if config.claims else None,
+        versions=machine.versions(),
+        hardware=machine.describe(),
+        runs=runs,
+        aside=aside,
+        default_start=default_start,
+        **(_late_choices(before, runs, config.metric, store) if before else {}),
+    )
     job = Job(out.absolute(), dataset, sources, config.loading, config.checkpoint_minutes * 60)
-    others = store.runs_outside(runs)
-    folders = store.folders(_with_stored_ids(runs, others, store))
+    folders = store.folders(manifest.asked)
+    groups = {run.spec.group for run in runs}
     new = [folder.run.spec for folder in folders if not folder.path.exists()]
-    return Plan(config, job, store, folders, _why_new(new, [run.spec for run in others]))
+    notes = _why_new(new, [folder.run.spec for folder in store.folders(others) if folder.path.exists()]) if new else []
+    if aside:
+        notes.append(
+            f"{len(aside)} earlier runs outside this grid stay in the tables, and in the verdicts' correction."
+        )
+    outdates = any(run.spec.group not in groups for run in covered)
+    return Plan(config, job, store, manifest, folders, notes, outdates_tables=outdates)
+
+
+def _check_metric(metric: str, data: Audit) -> None:
+    if metric in SIZE_METRICS and not data.splits["val"].scored_by_size[SIZE_METRICS.index(metric)]:
+        raise InputError(f"metric: {metric} cannot be scored, since no validation box is of that size")
+
+
+def _late_choices(before: Manifest, runs: Sequence[Run], metric: str, store: SweepStore) -> dict[str, Any]:
+    """What the report has to disclose."""
+    ids = {run.run_id for run in runs}
+    earlier = [run for run in before.runs if run.run_id in ids]
+    if not any(folder.is_done for folder in store.folders(earlier)):
+        return {}
+    late = set(before.added_later)
+    planned = {(run.spec.group, run.spec.changes) for run in earlier if run.run_id not in late}
+    added = [run.run_id for run in runs if run.spec.changes and (run.spec.group, run.spec.changes) not in planned]
+    metrics = [name for name in dict.fromkeys([*before.earlier_metrics, before.metric]) if name != metric]
+    return {"added_later": added, "earlier_metrics": metrics}
 
 
 def _with_stored_ids(runs: list[Run], others: list[Run], store: SweepStore) -> list[Run]:
@@ -89,8 +138,7 @@ def _why_new(new: Sequence[RunSpec], old: Sequence[RunSpec]) -> list[str]:
             nearest = min((_differences(other, spec) for other in others), key=len)
             reasons["; ".join(nearest)] += 1
     return [
-        f"{count} runs are new because {reason}. The earlier runs stay on disk and out of the tables."
-        for reason, count in reasons.items()
+        f"{count} runs are new because {reason}. The earlier runs stay on disk." for reason, count in reasons.items()
     ]
 
 

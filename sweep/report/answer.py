@@ -3,9 +3,13 @@
 from collections import Counter
 from itertools import count, islice
 
-from sweep.report.collect import Sweep, gflops, params
-from sweep.report.compare import BETTER, UNDETECTED, WORSE, Comparison, Row
+import numpy as np
+
+from sweep.config.metrics import METRICS
+from sweep.report.collect import Sweep, gflops, params, score
+from sweep.report.compare import BETTER, UNDETECTED, WORSE, Comparison, Contrast, Row, Series, has_learned
 from sweep.report.document import Block, Bullets, Command, number, points
+from sweep.report.ratios import rank
 from sweep.report.tables import extra
 
 ENOUGH_SEEDS = 3
@@ -16,6 +20,8 @@ def answer(comparison: Comparison, folder: str) -> list[Block]:
     """`folder` is how the command that adds seeds names the sweep."""
     sweep = comparison.sweep
     blocks: list[Block] = [Bullets([f"{group}: {_for_group(comparison, group)}" for group in comparison.groups])]
+    if comparison.against:
+        blocks.insert(0, f"Exploratory: all comparisons are with {comparison.against}, not with the baseline.")
     if len(sweep.seeds) == 1:
         more = islice((seed for seed in count() if seed not in sweep.seeds), ENOUGH_SEEDS - 1)
         blocks += [
@@ -29,19 +35,40 @@ def answer(comparison: Comparison, folder: str) -> list[Block]:
 
 def _for_group(comparison: Comparison, group: str) -> str:
     rows, leader = comparison.groups[group], comparison.leader(group)
-    reference = comparison.against or "the baseline"
+    reference, title = comparison.against or "the baseline", METRICS[comparison.metric].title
+    table = comparison.table(group, score(comparison.metric))
+    if not np.isnan(table).all() and not has_learned(table):
+        return (
+            f"nothing was learned, so there is no verdict: no variant's {title} reaches one point. Likely causes are "
+            "too few epochs for a start from scratch (try --pretrained), labels that do not match their images, "
+            "objects of a few pixels at this imgsz, and a learning rate that is far off."
+        )
     if leader is None:
-        return f"nothing to compare with {reference} so far."
-    verdicts = {verdict: [row.variant.name for row in rows if row.verdict() == verdict] for verdict in (BETTER, WORSE)}
-    if verdicts[BETTER]:
-        sentences = [f"a gain over {reference} is established for {', '.join(verdicts[BETTER])}."]
+        failed = [row.variant.name for row in rows if row.variant.failures]
+        return (
+            f"no comparison, since {', '.join(failed)} failed."
+            if failed
+            else f"nothing to compare with {reference} so far."
+        )
+    named = {verdict: [row.variant.name for row in rows if row.verdict() == verdict] for verdict in (BETTER, WORSE)}
+    sentences = [_for_series(comparison, series, reference) for series in comparison.series[group] if series.gain]
+    if comparison.is_awaited(group):
+        sentences.insert(0, "no verdict until all of its runs have ended.")
+    elif named[BETTER]:
+        sentences.append(
+            f"{'A' if sentences else 'a'} gain over {reference} is established for {', '.join(named[BETTER])}."
+        )
+    elif sentences:
+        sentences.append("No single variant's gain is established.")
     else:
-        sentences = [f"no gain over {reference} is established."]
-    sentences.append(_leader(leader, reference, comparison.count))
-    if verdicts[WORSE]:
-        sentences.append(f"Established as worse: {', '.join(verdicts[WORSE])}.")
+        sentences.append(f"no gain over {reference} is established.")
+    if named[WORSE]:
+        sentences.append(f"Established as worse: {', '.join(named[WORSE])}.")
+    sentences.append(_leader(comparison, leader, reference))
     if outlook := comparison.outlook(leader):
-        sentences.append(f"These seeds could have detected a true difference of {points(outlook.detectable)} points.")
+        sentences.append(
+            f"These seeds could have detected a true gain of {points(outlook.detectable)} points four times in five."
+        )
         if outlook.seeds and outlook.hours:
             sentences.append(
                 f"Settling one point would take {outlook.seeds} seeds, about {outlook.hours:,.1f} more device hours."
@@ -49,31 +76,59 @@ def _for_group(comparison: Comparison, group: str) -> str:
     return " ".join(sentences)
 
 
-def _leader(row: Row, reference: str, comparisons: int) -> str:
-    assert row.gain is not None
-    ends = row.gain.interval()
-    interval = f"95% interval {points(ends[0], '+z.2f')} to {points(ends[1], '+z.2f')}" if ends else "one seed"
-    standing = {BETTER: "", WORSE: "", None: ", which may be noise"}.get(row.verdict(), ", which is within the noise")
-    if row.verdict() == UNDETECTED and ends and ends[0] * ends[1] > 0:
-        standing = f", which is not established once the sweep's {comparisons} comparisons are allowed for"
+def _for_series(comparison: Comparison, series: Series, reference: str) -> str:
+    """Whether the attention helps at all, and only then which ratio."""
+    verdict = series.finding().verdict
+    outcome = {BETTER: "helps", WORSE: "harms", UNDETECTED: "has no established effect", None: "has no verdict"}[
+        verdict
+    ]
+    text = f"{series.name} {outcome}. Over its {len(series.rows)} ratios, {_change(comparison, series, reference)}."
+    ranking = rank(comparison, series)
+    if ranking is None or ranking.differ is None:
+        return text
+    if ranking.is_established:
+        return f"{text} The ratios differ, and {ranking.leader.variant.spec.ratio} is established as the best of them."
+    if ranking.differ:
+        return f"{text} The ratios differ, but none is established as the best."
+    return f"{text} No difference between the ratios is established."
+
+
+def _leader(comparison: Comparison, row: Row, reference: str) -> str:
     return (
-        f"The highest-scoring variant is {row.variant.name}: its mAP50-95 differs from {reference} by "
-        f"{points(row.gain.value, '+z.2f')} points ({interval}){standing}, at a cost of "
+        f"The highest-scoring variant is {row.variant.name}: {_change(comparison, row, reference)}, at a cost of "
         f"{number(extra(row, params), '+,.0f')} parameters and {number(extra(row, gflops), '+.4f')} GFLOPs."
     )
 
 
+def _change(comparison: Comparison, contrast: Contrast, reference: str) -> str:
+    assert contrast.gain is not None
+    ends, verdict = contrast.gain.interval(), contrast.finding().verdict
+    interval = f"95% interval {points(ends[0], '+z.2f')} to {points(ends[1], '+z.2f')}" if ends else "one seed"
+    standing = {BETTER: "", WORSE: "", None: ", which may be noise"}.get(verdict, ", which is within the noise")
+    if verdict == UNDETECTED and ends and ends[0] * ends[1] > 0:
+        count = comparison.correction.count
+        standing = f", which is not established once the sweep's {count} comparisons are allowed for"
+    return (
+        f"its {METRICS[comparison.metric].title} differs from {reference} by "
+        f"{points(contrast.gain.value, '+z.2f')} points ({interval}){standing}"
+    )
+
+
 def _unfinished(sweep: Sweep) -> list[Block]:
-    missing = [folder for folder in sweep.folders if sweep.states[folder.run.run_id] != "done"]
+    states = {folder: sweep.states[folder.run.run_id] for folder in sweep.folders}
+    missing = sorted((folder for folder in states if states[folder] != "done"), key=lambda f: states[f] != "failed")
     if not missing:
         return []
-    states = Counter(sweep.states[folder.run.run_id] for folder in missing)
+    counts = Counter(states[folder] for folder in missing)
     items = [
-        f"{folder.run.label}: {sweep.states[folder.run.run_id]}" + (f": {cause}" if (cause := folder.failure()) else "")
-        for folder in sorted(missing, key=lambda folder: sweep.states[folder.run.run_id] != "failed")[:MAX_LISTED]
+        f"{folder.run.label}: {states[folder]}"
+        + (" and no longer in the grid" if folder.run.run_id in sweep.manifest.aside else "")
+        + (f": {cause}" if (cause := folder.failure()) else "")
+        for folder in missing[:MAX_LISTED]
     ]
+    more = len(missing) - len(items)
     return [
-        f"The sweep is unfinished: {', '.join(f'{number} {state}' for state, number in states.items())}, of "
+        f"Not every run is done: {', '.join(f'{number} {state}' for state, number in counts.items())}, of "
         f"{len(sweep.folders)} runs. Each variant's figures use only the seeds that it and its reference both have.",
-        Bullets(items + ([f"and {more} more, which runs.csv lists"] if (more := len(missing) - len(items)) else [])),
+        Bullets([*items, f"and {more} more, which runs.csv lists"] if more else items),
     ]

@@ -40,12 +40,15 @@ def score(metric: str) -> Measure:
     return lambda done: getattr(done.result.best, metric)
 
 
-def last_map(done: Finished) -> float:
-    return done.result.map_last
+def last_score(metric: str) -> Measure:
+    def read(done: Finished) -> float | None:
+        return done.result.map_last if metric == "map" else float(done.epochs[metric].iloc[-1])
+
+    return read
 
 
-def test_map(done: Finished) -> float | None:
-    return done.result.test.map if done.result.test else None
+def score_on_test(metric: str) -> Measure:
+    return lambda done: getattr(done.result.test, metric, None)
 
 
 def class_score(index: int, name: str) -> Measure:
@@ -64,6 +67,8 @@ def gflops(done: Finished) -> float:
 class Variant:
     run: Run  # any one of its runs: they differ only in the seed
     done: dict[int, Finished] = field(default_factory=dict)
+    failures: dict[int, str] = field(default_factory=dict)  # the cause, by seed
+    is_awaited: bool = False  # the grid asks for a run of it that has not ended
 
     @property
     def spec(self) -> RunSpec:
@@ -88,6 +93,10 @@ class Sweep:
     groups: dict[str, list[Variant]]  # each begins with its baseline
     seeds: list[int]
 
+    @property
+    def metric(self) -> str:
+        return self.manifest.metric
+
     def finished(self) -> list[Finished]:
         return [done for group in self.groups.values() for variant in group for done in variant.done.values()]
 
@@ -105,6 +114,13 @@ def collect(store: SweepStore) -> Sweep:
         if states[run.run_id] == "done" and (result := folder.result()):
             results[run.run_id] = result
             variant.done[run.spec.seed] = Finished(folder, result)
+        elif cause := folder.failure():
+            variant.failures[run.spec.seed] = cause
+        elif run.run_id not in manifest.aside:
+            variant.is_awaited = True
     seeds = list(dict.fromkeys(run.spec.seed for run in manifest.runs))
-    named = {variants[()].run.group_label: list(variants.values()) for variants in groups.values()}
+    named = {
+        variants[()].run.group_label: sorted(variants.values(), key=lambda variant: bool(variant.spec.changes))
+        for variants in groups.values()
+    }
     return Sweep(store, manifest, folders, states, results, named, seeds)

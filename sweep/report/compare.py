@@ -1,26 +1,55 @@
 """Each variant against its reference, with a verdict that holds over the whole sweep."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from sweep.base.errors import InputError
 from sweep.base.phrases import suggest
 from sweep.config.metrics import METRICS
-from sweep.report.collect import Measure, Sweep, Variant, score
-from sweep.stats.differences import ALPHA, Blocks, Estimate, detectable_gain, holm, seeds_needed
+from sweep.report.collect import Measure, Sweep, Variant, last_score, score, score_on_test
+from sweep.stats.correction import Correction
+from sweep.stats.differences import ALPHA, Blocks, BySeed, Estimate
+from sweep.stats.power import detectable_gain, seeds_needed
 
-BETTER, WORSE, UNDETECTED = "better", "worse", "no detectable difference"
+BETTER, WORSE, UNDETECTED, FAILED = "better", "worse", "no detectable difference", "failed"
+LAST, TEST = "last", "test"  # the sweep's metric at the last epoch, and on the test split
 ONE_POINT = 0.01
 
 
+@dataclass(frozen=True)
+class Finding:
+    estimate: Estimate | None = None
+    p: float | None = None  # corrected; None where no verdict can be given
+
+    @property
+    def verdict(self) -> str | None:
+        if self.p is None or self.estimate is None:
+            return None
+        return UNDETECTED if self.p >= ALPHA else BETTER if self.estimate.value > 0 else WORSE
+
+
 @dataclass(eq=False)
-class Row:
+class Contrast:
+    """Something that is compared with a reference, on each metric and at LAST and TEST."""
+
+    metric: str  # the one that its verdict rests on
+    findings: dict[str, Finding] = field(default_factory=dict, kw_only=True)
+
+    def finding(self, key: str | None = None) -> Finding:
+        return self.findings.get(key or self.metric, Finding())
+
+    @property
+    def gain(self) -> Estimate | None:
+        return self.finding().estimate
+
+
+@dataclass(eq=False)
+class Row(Contrast):
     variant: Variant
     reference: Variant | None
     seeds: list[int]  # those that both sides have, or else its own
-    differences: dict[str, Estimate | None] = field(default_factory=dict)
-    p_holm: dict[str, float | None] = field(default_factory=dict)
 
     def values(self, measure: Measure) -> list[float]:
         values = self.variant.values(measure, self.seeds)
@@ -32,15 +61,16 @@ class Row:
     def std(self, measure: Measure) -> float | None:
         return float(np.std(values, ddof=1)) if len(values := self.values(measure)) > 1 else None
 
-    def verdict(self, metric: str = "map") -> str | None:
-        p, difference = self.p_holm.get(metric), self.differences.get(metric)
-        if p is None or difference is None:
-            return None
-        return UNDETECTED if p >= ALPHA else BETTER if difference.value > 0 else WORSE
+    def verdict(self, key: str | None = None) -> str | None:
+        return FAILED if self.variant.failures else self.finding(key).verdict
 
-    @property
-    def gain(self) -> Estimate | None:
-        return self.differences.get("map")
+
+@dataclass(eq=False)
+class Series(Contrast):
+    """An attention over all of its ratios."""
+
+    name: str
+    rows: list[Row]
 
 
 @dataclass(frozen=True)
@@ -56,6 +86,7 @@ class Outlook:
 class Comparison:
     sweep: Sweep
     groups: dict[str, list[Row]]
+    series: dict[str, list[Series]]  # by group
     against: str | None
 
     @property
@@ -63,54 +94,98 @@ class Comparison:
         return [row for rows in self.groups.values() for row in rows]
 
     @property
-    def count(self) -> int:
-        return sum(row.reference is not None for row in self.rows)
+    def metric(self) -> str:
+        return self.sweep.metric
+
+    @cached_property
+    def correction(self) -> Correction:
+        compared = {group: sum(row.reference is not None for row in rows) for group, rows in self.groups.items()}
+        return Correction(tuple(count + len(self.series[group]) for group, count in compared.items()))
+
+    def table(self, group: str, measure: Measure) -> BySeed:
+        return np.array([variant.values(measure, self.sweep.seeds) for variant in self.sweep.groups[group]])
+
+    def is_awaited(self, group: str) -> bool:
+        """A verdict waits for all the runs whose noise it pools, so that looking early cannot find one by luck."""
+        return any(variant.is_awaited for variant in self.sweep.groups[group])
 
     def leader(self, group: str) -> Row | None:
         """The variant furthest ahead of its reference."""
-        gains = {row: row.gain.value for row in self.groups[group] if row.gain}
+        gains = {row: row.gain.value for row in self.groups[group] if row.gain and not row.variant.failures}
         return max(gains, key=gains.__getitem__, default=None)
 
     def outlook(self, row: Row) -> Outlook | None:
         if row.verdict() != UNDETECTED or not row.gain or not row.gain.error:
             return None
-        rows = self.groups[row.variant.run.group_label]
-        seeds = seeds_needed(row.gain, ONE_POINT, len(rows), self.count)
+        rows = [other for other in self.groups[row.variant.run.group_label] if other.seeds]
+        seeds = seeds_needed(row.gain, ONE_POINT, len(rows) - 1, self.correction)
         seconds_a_seed = sum(other.mean(lambda done: done.result.seconds) or 0 for other in rows)
         hours = None if seeds is None else (seeds - row.gain.seeds) * seconds_a_seed / 3600
-        return Outlook(detectable_gain(row.gain.error, row.gain.degrees, self.count), seeds, hours)
+        return Outlook(detectable_gain(row.gain, len(rows) - 1, self.correction), seeds, hours)
 
 
-def blocks(variants: list[Variant], measure: Measure, seeds: list[int]) -> Blocks:
-    return Blocks(np.array([variant.values(measure, seeds) for variant in variants]))
+def has_learned(table: BySeed) -> bool:
+    """Below one point, scores differ by how a few boxes fall, however regular that looks."""
+    runs = (~np.isnan(table)).sum(1)
+    return bool((np.nansum(table, 1) >= ONE_POINT * np.maximum(runs, 1)).any())
+
+
+def ratio_series(rows: list[Row]) -> dict[str, list[Row]]:
+    """The variants that differ only in the ratio."""
+    series: dict[str, list[Row]] = {}
+    for row in rows:
+        if ratio := row.variant.spec.ratio:
+            series.setdefault(row.variant.name.replace(f"-r{ratio}", ""), []).append(row)
+    return series
 
 
 def compare(sweep: Sweep, against: str | None = None) -> Comparison:
-    groups = {}
-    for name, variants in sweep.groups.items():
-        models = {metric: blocks(variants, score(metric), sweep.seeds) for metric in METRICS}
-        groups[name] = [_row(variant, _reference(variant, variants, against)) for variant in variants]
-        for index, row in enumerate(groups[name]):
-            if row.reference:
-                other = variants.index(row.reference)
-                row.differences = {metric: model.difference(index, other) for metric, model in models.items()}
-    comparison = Comparison(sweep, groups, against)
-    compared = [row for row in comparison.rows if row.reference]
-    if against and not compared:
+    metric = sweep.metric
+    groups = {
+        name: [_row(metric, variant, _reference(variant, variants, against)) for variant in variants]
+        for name, variants in sweep.groups.items()
+    }
+    series = {
+        group: [Series(metric, name, found) for name, found in ratio_series(rows).items() if _have_one_reference(found)]
+        for group, rows in groups.items()
+    }
+    comparison = Comparison(sweep, groups, series, against)
+    if against and not comparison.correction.count:
         names = list(dict.fromkeys(row.variant.name for row in comparison.rows))
         raise InputError(
             f"--against {against}: no such variant.{suggest(against, names)} There are: {', '.join(names)}."
         )
-    for metric in METRICS:
-        p_values = [difference.p if (difference := row.differences[metric]) else None for row in compared]
-        for row, p in zip(compared, holm(p_values), strict=True):
-            row.p_holm[metric] = p
+    measures = {name: score(name) for name in METRICS} | {LAST: last_score(metric), TEST: score_on_test(metric)}
+    for key, measure in measures.items():
+        _judge(comparison, key, measure)
     return comparison
 
 
-def _row(variant: Variant, reference: Variant | None) -> Row:
+def _judge(comparison: Comparison, key: str, measure: Measure) -> None:
+    estimates: dict[Contrast, Estimate | None] = {}
+    testable: list[Estimate | None] = []
+    for group, rows in comparison.groups.items():
+        table, variants = comparison.table(group, measure), comparison.sweep.groups[group]
+        model, is_ready = Blocks(table), has_learned(table) and not comparison.is_awaited(group)
+        members: dict[Contrast, list[Row]] = {row: [row] for row in rows}
+        members |= {series: series.rows for series in comparison.series[group]}
+        for contrast, its_rows in members.items():
+            if reference := its_rows[0].reference:
+                estimates[contrast] = model.contrast([*map(rows.index, its_rows)], variants.index(reference))
+                # The runs that survive would flatter a variant that fails.
+                is_whole = not any(row.variant.failures for row in its_rows)
+                testable.append(estimates[contrast] if is_ready and is_whole else None)
+    for (contrast, estimate), p in zip(estimates.items(), comparison.correction.p_values(testable), strict=True):
+        contrast.findings[key] = Finding(estimate, p)
+
+
+def _have_one_reference(rows: list[Row]) -> bool:
+    return len(rows) > 1 and len({row.reference for row in rows}) == 1 and rows[0].reference is not None
+
+
+def _row(metric: str, variant: Variant, reference: Variant | None) -> Row:
     shared = [seed for seed in variant.done if reference and seed in reference.done]
-    return Row(variant, reference, shared or list(variant.done))
+    return Row(metric, variant, reference, shared or list(variant.done))
 
 
 def _reference(variant: Variant, group: list[Variant], against: str | None) -> Variant | None:

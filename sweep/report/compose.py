@@ -1,17 +1,19 @@
 """The report's blocks, in their order."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from sweep.base.phrases import quoted
 from sweep.config.claims import Claims
+from sweep.config.metrics import METRICS
 from sweep.report import tables
 from sweep.report.answer import answer
+from sweep.report.cautions import cautions
 from sweep.report.claims import claims_section
 from sweep.report.compare import Comparison, Row
 from sweep.report.document import Block, Bullets, Heading, Picture, Table
-from sweep.report.method import data_section, eager_runs, method_section, mixed_conditions
+from sweep.report.method import data_section, method_section
 from sweep.report.render.text import to_text
 from sweep.store.records import GATE_IMAGES, LATENCY_PASSES
 
@@ -22,8 +24,8 @@ GATES_NOTE = (
     f"averaged over channels and up to {GATE_IMAGES} validation images: 0 means that it treats all positions alike."
 )
 CAPTIONS = {
-    "gain": "Difference in mAP50-95 by ratio, in points, with 95% intervals where there are two seeds or more.",
-    "parameters": "mAP50-95 against parameters: mean and standard deviation over seeds.",
+    "gain": "Difference in {} by ratio, in points, with 95% intervals where there are two seeds or more.",
+    "parameters": "{} against parameters: mean and standard deviation over seeds.",
     "sizes": "AP by object size: mean and standard deviation over seeds.",
     "curves": "Learning curves, as means over seeds. Losses are the sum of their three parts, on a log scale.",
     "gates": "Gate values of the first model's highest-scoring variant on validation images, as means over channels.",
@@ -41,16 +43,23 @@ class Report:
 
 def in_brief(comparison: Comparison) -> str:
     """For a terminal."""
-    sweep = comparison.sweep
-    notes = mixed_conditions(sweep) + eager_runs(sweep)
-    return to_text([tables.main_table(comparison), *answer(comparison, quoted(sweep.store.path)), *notes])
+    folder = quoted(comparison.sweep.store.path)
+    return to_text(
+        [*_marked([tables.main_table(comparison)], comparison), *answer(comparison, folder), *cautions(comparison)]
+    )
+
+
+def _marked(blocks: list[Block], comparison: Comparison) -> list[Block]:
+    """A table that is pasted elsewhere still says what it is."""
+    mark = f" (exploratory, against {comparison.against})" if comparison.against else ""
+    return [replace(block, caption=block.caption + mark) if isinstance(block, Table) else block for block in blocks]
 
 
 def compose(comparison: Comparison, place: PlaceFigure) -> Report:
-    results = _results(comparison, _pictures(comparison, place))
+    results = _marked(_results(comparison, _pictures(comparison, place)), comparison)
     sweep = comparison.sweep
     claims = sweep.manifest.claims
-    notes = mixed_conditions(sweep) + eager_runs(sweep)
+    notes = cautions(comparison)
     blocks = [
         *answer(comparison, "."),
         *([Bullets(notes)] if notes else []),
@@ -69,10 +78,13 @@ def _results(comparison: Comparison, pictures: dict[str, list[Picture]]) -> list
         return []
     last = [result.environments[-1] for result in sweep.results.values()]
     runtimes = sorted({f"PyTorch {found.versions['torch']} on {found.profile.name}" for found in last})
-    has_test = "test" in sweep.manifest.dataset.splits
     ratios = tables.ratio_table(comparison)
     gates = [table for group, rows in groups.items() if (table := tables.gate_table(group, rows)).rows]
+    fades = [table for group, rows in groups.items() if (table := tables.fade_table(group, rows)).rows]
+    title = METRICS[sweep.metric].title
     return [
+        *_section("Attention and ratio", [ratios] if ratios.rows or pictures["gain"] else []),
+        *pictures["gain"],
         Heading("Cost"),
         "Parameters are counted unfused. GFLOPs count convolutions and matrix products at the full image size. Latency "
         f"is the fastest of up to {LATENCY_PASSES} forward passes of one image, fused, in fp32, without NMS, "
@@ -80,23 +92,22 @@ def _results(comparison: Comparison, pictures: dict[str, list[Picture]]) -> list
         *(tables.cost_table(group, rows) for group, rows in groups.items()),
         *pictures["parameters"],
         Heading("mAP"),
-        "In points: mean ± standard deviation over seeds, and the difference with its 95% interval.",
+        "In points: mean ± standard deviation over seeds, and the difference with its 95% interval. "
+        f"Verdicts rest on {title}. All other scores are exploratory.",
         *(tables.map_table(comparison, group) for group in groups),
         tables.outlook_table(comparison),
         "The best epoch is chosen on the validation data, which flatters its score there.",
-        *(tables.checkpoint_table(group, rows, has_test=has_test) for group, rows in groups.items()),
+        *(tables.checkpoint_table(comparison, group) for group in groups),
         Heading("Object sizes"),
         *(tables.size_table(comparison, group) for group in groups),
         *pictures["sizes"],
         Heading("Classes"),
         "Precision and recall are taken at IoU 0.5, at the best F1 on each class's curve.",
         *(table for group in groups for table in tables.class_tables(comparison, group)),
-        *_section("Ratio by model size", [ratios] if ratios.rows or pictures["gain"] else []),
-        *pictures["gain"],
         Heading("Learning"),
         *(tables.convergence_table(group, rows) for group, rows in groups.items()),
         *pictures["curves"],
-        *_section("Gates", [GATES_NOTE, *gates] if gates else []),
+        *_section("Gates", [GATES_NOTE, *gates, *fades] if gates else []),
         *pictures["gates"],
     ]
 
@@ -116,7 +127,9 @@ def _pictures(comparison: Comparison, place: PlaceFigure) -> dict[str, list[Pict
         groups = [(group, rows) for group, rows in comparison.groups.items() if any(map(is_shown, rows))]
         cut = f" The first {MAX_PANELS} models are shown." if len(groups) > MAX_PANELS and name != "gates" else ""
         draw = partial(_draw, comparison, name, dict(groups[:MAX_PANELS]))
-        pictures[name] = [Picture(place(name, draw), caption + cut)] if groups else []
+        pictures[name] = (
+            [Picture(place(name, draw), caption.format(METRICS[comparison.metric].title) + cut)] if groups else []
+        )
     return pictures
 
 

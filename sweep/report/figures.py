@@ -16,8 +16,7 @@ from matplotlib.ticker import LogLocator, NullLocator
 
 from sweep.config.metrics import METRICS, SIZE_METRICS
 from sweep.report.collect import params, score
-from sweep.report.compare import Comparison, Row
-from sweep.report.tables import ratio_series
+from sweep.report.compare import Comparison, Row, ratio_series
 
 COLOURS = ("#000000", "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")  # Okabe and Ito's
 MARKERS = "os^DvPX*<>"
@@ -83,7 +82,7 @@ def _gain(comparison: Comparison, groups: Groups) -> Figure:
             axes.errorbar(x, y, margins, linestyle="none", capsize=3, label=name, **_look(index + 1))
         axes.axhline(0, color="0.5", linewidth=0.8)
         axes.set_xticks(range(len(ratios)), map(str, ratios))
-        ylabel = f"Δ mAP50-95 from {comparison.against or 'baseline'}"
+        ylabel = f"Δ {METRICS[comparison.metric].title} from {comparison.against or 'baseline'}"
         axes.set(xlabel="Reduction ratio", ylabel=ylabel, xlim=(-0.5, max(len(ratios), 1) - 0.5))
     return _with_legend(figure)
 
@@ -95,12 +94,12 @@ def _point(axes: Axes, x: float, row: Row, metric: str, index: int) -> None:
         axes.errorbar(x, 100 * mean, error, linestyle="none", capsize=2, label=row.variant.name, **_look(index))
 
 
-def _parameters(_comparison: Comparison, groups: Groups) -> Figure:
+def _parameters(comparison: Comparison, groups: Groups) -> Figure:
     figure, panels = _one_each(groups)
     for axes, rows in panels:
         for index, row in enumerate(rows):
-            _point(axes, (row.mean(params) or 0) / 1e6, row, "map", index)
-        axes.set(xlabel="Parameters (millions)", ylabel="mAP50-95 (points)")
+            _point(axes, (row.mean(params) or 0) / 1e6, row, comparison.metric, index)
+        axes.set(xlabel="Parameters (millions)", ylabel=f"{METRICS[comparison.metric].title} (points)")
         axes.locator_params("x", nbins=5)
     return _with_legend(figure)
 
@@ -144,7 +143,7 @@ def _curves(_comparison: Comparison, groups: Groups) -> Figure:
 def _gates(comparison: Comparison, groups: Groups) -> Figure:
     sweep = comparison.sweep
     gated = [row for row in next(iter(groups.values())) if row.seeds and row.variant.spec.changes]
-    row = max(gated, key=lambda row: row.mean(score("map")) or 0)
+    row = max(gated, key=lambda row: row.mean(score(comparison.metric)) or 0)
     maps = row.variant.done[row.seeds[0]].folder.gate_maps()
     layers = maps.layers if maps else {}
     images = len(next(iter(layers.values()), [None]))

@@ -6,61 +6,67 @@ import pandas as pd
 
 from sweep.config.metrics import METRICS
 from sweep.config.spec import AXES
-from sweep.report.collect import Sweep, class_score, last_map, read_epochs, score, test_map
-from sweep.report.compare import Comparison, Row
+from sweep.report.collect import Sweep, class_score, last_score, read_epochs, score, score_on_test
+from sweep.report.compare import LAST, TEST, Comparison, Row
 from sweep.store.records import EPOCH_COLUMNS, ClassScore
 
 Rows = list[dict[str, Any]]
-TEXT_COLUMNS = ("placement", "verdict", "against", "sha256", "gate_init")
+TEXT_COLUMNS = ("placement", "verdict", "against", "sha256", "gate_init", "cause")
 WHOLE_COLUMNS = ("ratio", "params", "best_epoch")
 
 
 def run_rows(sweep: Sweep) -> Rows:
     rows = []
-    for run in sweep.manifest.runs:
-        result, axes = sweep.results.get(run.run_id), run.axes()
+    every_axis = _every_axis(sweep)
+    for folder in sweep.folders:
+        run = folder.run
+        result, axes = sweep.results.get(run.run_id), every_axis | run.axes()
         rows.append(
             {"run_id": run.run_id, **{axis: axes[axis] for axis in AXES}, "state": sweep.states[run.run_id]}
             | _fields(result, "params", "gflops")
             | _fields(result and result.best, *METRICS)
             | _fields(result, "best_epoch", "map_last", "weights_sha256")
             | {f"test_{key}": value for key, value in _fields(result and result.test, *METRICS).items()}
-            | {"label": run.label, **axes}
+            | {"label": run.label, **axes, "cause": folder.failure()}
         )
     return rows
 
 
 def summary_rows(comparison: Comparison) -> Rows:
-    rows = []
+    rows, every_axis = [], _every_axis(comparison.sweep)
     for row in comparison.rows:
-        cells = _variant_axes(row) | {"seeds": len(row.seeds)}
+        cells = _variant_axes(row, every_axis) | {"seeds": len(row.seeds)}
         for metric in METRICS:
-            difference = row.differences.get(metric)
+            difference = row.finding(metric).estimate
             low, high = (difference and difference.interval()) or (None, None)
-            prefix = "" if metric == "map" else f"{metric}_"
+            prefix, judged = ("", None) if metric == "map" else (f"{metric}_", metric)  # `verdict` is the sweep's
             cells |= {
                 f"{metric}_mean": row.mean(score(metric)),
                 f"{metric}_std": row.std(score(metric)),
                 f"{metric}_delta": difference and difference.value,
                 f"{metric}_delta_low": low,
                 f"{metric}_delta_high": high,
-                f"{prefix}p_holm": row.p_holm.get(metric),
-                f"{prefix}verdict": row.verdict(metric),
+                f"{prefix}p_holm": row.finding(judged).p,
+                f"{prefix}verdict": row.verdict(judged),
             }
         result = next((done.result for done in row.variant.done.values()), None)
         rows.append(
             cells
-            | {"map_last_mean": row.mean(last_map), "test_map_mean": row.mean(test_map)}
+            | {"map_last_mean": row.mean(last_score("map")), "test_map_mean": row.mean(score_on_test("map"))}
             | _fields(result, "params", "gflops")
             | {"label": row.variant.run.variant_label, "against": row.reference and row.reference.run.variant_label}
+            | {"metric": comparison.metric, "exploratory": comparison.against is not None}
+            | {"map_p_holm": row.finding("map").p, "map_verdict": row.verdict("map")}
+            | {name: value for key in (LAST, TEST) for name, value in _exploratory(row, key).items()}
+            | {"cause": next(iter(row.variant.failures.values()), None)}
         )
     return rows
 
 
 def class_rows(comparison: Comparison) -> Rows:
-    data = comparison.sweep.manifest.dataset
+    data, every_axis = comparison.sweep.manifest.dataset, _every_axis(comparison.sweep)
     return [
-        _variant_axes(row)
+        _variant_axes(row, every_axis)
         | {"class": name, "objects": data.splits["val"].by_class[index]}
         | {key: row.mean(class_score(index, key)) for key in ClassScore.model_fields}
         for row in comparison.rows
@@ -83,8 +89,21 @@ def epochs(sweep: Sweep) -> pd.DataFrame:
     return runs.merge(pd.concat(tables) if tables else pd.DataFrame(columns=[*EPOCH_COLUMNS, "run_id"]), on="run_id")
 
 
-def _variant_axes(row: Row) -> dict[str, Any]:
-    return {axis: value for axis, value in row.variant.run.axes().items() if axis != "seed"}
+def _exploratory(row: Row, key: str) -> dict[str, Any]:
+    difference = row.finding(key).estimate
+    low, high = (difference and difference.interval()) or (None, None)
+    cells = {"delta": difference and difference.value, "delta_low": low, "delta_high": high}
+    return {f"{key}_{name}": value for name, value in (cells | {"verdict": row.finding(key).verdict}).items()}
+
+
+def _every_axis(sweep: Sweep) -> dict[str, Any]:
+    """So that the columns stand in the same order, although a baseline lacks its variants' axes."""
+    fullest = sorted((run.extra_axes for run in sweep.manifest.runs), key=len, reverse=True)
+    return dict.fromkeys([*AXES, *(key for axes in fullest for key in axes)])
+
+
+def _variant_axes(row: Row, every_axis: dict[str, Any]) -> dict[str, Any]:
+    return {axis: value for axis, value in (every_axis | row.variant.run.axes()).items() if axis != "seed"}
 
 
 def _fields(record: object, *names: str) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from sweep.base.phrases import first_few
 from sweep.config.attentions import ATTENTIONS
 from sweep.config.families import FAMILIES
+from sweep.config.metrics import METRICS
 from sweep.config.spec import RunSpec
 from sweep.report.collect import Finished, Sweep
 from sweep.report.document import Block, Bullets, Table
@@ -84,8 +85,10 @@ def method_section(sweep: Sweep) -> list[Block]:
         "Scores are those of the EMA weights at the epoch with the highest validation mAP50-95, without early "
         f"stopping. Every AP follows COCO's protocol, with up to {limit} detections for each image and class.",
         "± is the standard deviation over seeds. A difference carries a 95% t interval from an additive model with "
-        "seeds as blocks, its residual variance pooled over the variants that share a baseline. Verdicts use Holm's "
-        "correction over the whole sweep, at 5%; the intervals are not corrected.",
+        "seeds as blocks. Its variance is the largest of the pooled one, its own, and the mean over the differences "
+        "from its baseline. It must also stand out from the luck that those differences share, on the seeds' own "
+        f"degrees of freedom. Verdicts rest on {METRICS[sweep.metric].title}, and are corrected over the whole sweep "
+        "(Holm), at 5% on both sides together; the intervals are not corrected.",
         *(f"Hardware: {hardware(environment)}." for environment in environments),
         *(f"Versions: {software(environment)}." for environment in environments),
         f"Training took {sum(done.result.seconds for done in finished) / 3600:,.2f} device hours.",

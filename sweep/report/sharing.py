@@ -16,6 +16,8 @@ def copy_for_sharing(store: SweepStore, to: Path) -> SweepStore:
     for ours, theirs in zip(store.folders(manifest.runs), copy.folders(manifest.runs), strict=True):
         if ours.is_done:
             ours.copy_records(theirs)
+        elif ours.failure():
+            theirs.write_failure("the cause is in the original folder", log=False)  # it may hold a path
     config = {key: _without_folders(value) for key, value in manifest.config.items() if key not in SITE_KEYS}
     copy.write_manifest(manifest.model_copy(update={"config": config}))
     return copy

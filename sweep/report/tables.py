@@ -1,14 +1,26 @@
 """The tables of results. APs are in points."""
 
 import statistics
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from sweep.config.metrics import METRICS, SIZE_METRICS
-from sweep.report.collect import Measure, Variant, class_score, gflops, last_map, params, score, test_map
-from sweep.report.compare import Comparison, Row, blocks
+from sweep.report.collect import (
+    Measure,
+    Variant,
+    class_score,
+    gflops,
+    last_score,
+    params,
+    score,
+    score_on_test,
+)
+from sweep.report.compare import FAILED, LAST, TEST, Comparison, Row
 from sweep.report.document import MISSING, Table, mean_and_std, number, points, with_interval
+from sweep.report.ratios import rank
+from sweep.store.records import GateStats
 
 VARIANTS_ACROSS = 5
+MAX_CAUSE = 60  # characters; the answer has all of it
 
 
 def latency(variant: Variant) -> float | None:
@@ -31,21 +43,32 @@ def _mean(row: Row, measure: Measure) -> str:
     return mean_and_std(row.mean(measure), row.std(measure))
 
 
+def _verdict(row: Row) -> str:
+    causes = row.variant.failures.values()
+    return f"{FAILED}: {next(iter(causes))[:MAX_CAUSE]}" if causes else row.verdict() or MISSING
+
+
+def _beside(comparison: Comparison, *metrics: str) -> list[str]:
+    return [metric for metric in metrics if metric != comparison.metric]
+
+
 def main_table(comparison: Comparison) -> Table:
     """The whole sweep, narrow enough for a terminal."""
+    others = _beside(comparison, "map", "map50", *SIZE_METRICS)
     rows = [
         [
             row.variant.run.variant_label,
             number(row.mean(lambda done: done.result.params / 1e6), ".3f"),
-            _mean(row, score("map")),
+            _mean(row, score(comparison.metric)),
             with_interval(row.gain),
-            *(points(row.mean(score(metric)), ".1f") for metric in ("map50", *SIZE_METRICS)),
-            row.verdict() or MISSING,
+            *(points(row.mean(score(metric)), ".1f") for metric in others),
+            _verdict(row),
         ]
         for row in comparison.rows
     ]
-    header = ["Variant", "Params (M)", "mAP50-95", _versus(comparison), "mAP50", "AP_S", "AP_M", "AP_L", "Verdict"]
-    return Table("Validation, best epoch, in points", header, rows, (0, 8))
+    titles = [METRICS[metric].title for metric in (comparison.metric, *others)]
+    header = ["Variant", "Params (M)", titles[0], _versus(comparison), *titles[1:], "Verdict"]
+    return Table("Validation, best epoch, in points", header, rows, (0, len(header) - 1))
 
 
 def cost_table(group: str, rows: list[Row]) -> Table:
@@ -65,34 +88,36 @@ def cost_table(group: str, rows: list[Row]) -> Table:
 
 
 def map_table(comparison: Comparison, group: str) -> Table:
+    others = _beside(comparison, "map", "map50", "map75")
     cells = [
         [
             row.variant.name,
             str(len(row.seeds)),
-            _mean(row, score("map")),
+            _mean(row, score(comparison.metric)),
             with_interval(row.gain),
-            number(row.p_holm.get("map"), ".3g"),
-            row.verdict() or MISSING,
-            *(_mean(row, score(metric)) for metric in ("map50", "map75")),
+            number(row.finding().p, ".3g"),
+            _verdict(row),
+            *(_mean(row, score(metric)) for metric in others),
         ]
         for row in comparison.groups[group]
     ]
-    header = ["Variant", "Seeds", "mAP50-95", _versus(comparison), "p (Holm)", "Verdict", "mAP50", "mAP75"]
+    titles = [METRICS[metric].title for metric in (comparison.metric, *others)]
+    header = ["Variant", "Seeds", titles[0], _versus(comparison), "p (corrected)", "Verdict", *titles[1:]]
     return Table(f"{group}: mAP on validation, best epoch", header, cells, (0, 5))
 
 
-def checkpoint_table(group: str, rows: list[Row], *, has_test: bool) -> Table:
-    measures: dict[str, Measure] = {"Best, val": score("map"), "Last, val": last_map}
-    measures |= {"Best, test": test_map} if has_test else {}
-    cells = [
-        [
-            row.variant.name,
-            number(row.mean(lambda done: done.result.best_epoch), ".1f"),
-            *(_mean(row, measure) for measure in measures.values()),
-        ]
-        for row in rows
-    ]
-    return Table(f"{group}: mAP50-95 by checkpoint", ["Variant", "Best epoch", *measures], cells)
+def checkpoint_table(comparison: Comparison, group: str) -> Table:
+    views = {LAST: ("Last, val", last_score(comparison.metric))}
+    if "test" in comparison.sweep.manifest.dataset.splits:
+        views[TEST] = "Best, test", score_on_test(comparison.metric)
+    header, rows = ["Variant", "Best epoch"], comparison.groups[group]
+    cells = [[row.variant.name, number(row.mean(lambda done: done.result.best_epoch), ".1f")] for row in rows]
+    for key, (title, measure) in views.items():
+        header += [title, "Δ", "Reads as"]
+        for line, row in zip(cells, rows, strict=True):
+            line += [_mean(row, measure), with_interval(row.finding(key).estimate), row.verdict(key) or MISSING]
+    caption = f"{group}: {METRICS[comparison.metric].title} at other checkpoints, exploratory"
+    return Table(caption, header, cells, (0, 4, 7))
 
 
 def size_table(comparison: Comparison, group: str) -> Table:
@@ -103,7 +128,7 @@ def size_table(comparison: Comparison, group: str) -> Table:
     cells = [
         [
             row.variant.name,
-            *(cell for m in SIZE_METRICS for cell in (_mean(row, score(m)), with_interval(row.differences.get(m)))),
+            *(cell for m in SIZE_METRICS for cell in (_mean(row, score(m)), with_interval(row.finding(m).estimate))),
         ]
         for row in comparison.groups[group]
     ]
@@ -127,31 +152,21 @@ def class_tables(comparison: Comparison, group: str) -> Iterator[Table]:
         yield Table(f"{group}: AP50-95 / precision / recall by class", header, cells)
 
 
-def ratio_series(rows: list[Row]) -> dict[str, list[Row]]:
-    """The variants that differ only in the ratio."""
-    series: dict[str, list[Row]] = {}
-    for row in rows:
-        if ratio := row.variant.spec.ratio:
-            series.setdefault(row.variant.name.replace(f"-r{ratio}", ""), []).append(row)
-    return series
-
-
 def ratio_table(comparison: Comparison) -> Table:
-    cells = []
-    for group, rows in comparison.groups.items():
-        model = blocks([row.variant for row in rows], score("map"), comparison.sweep.seeds)
-        for name, series in ratio_series(rows).items():
-            gains = {row: gain.value for row in series if (gain := model.difference(rows.index(row), 0))}
-            if len(gains) > 1:
-                first, second = sorted(gains, key=gains.__getitem__, reverse=True)[:2]
-                lead = model.difference(rows.index(first), rows.index(second))
-                ratios = [str(row.variant.spec.ratio) for row in (first, second)]
-                verdict = first.verdict() or MISSING
-                cells.append(
-                    [group, name, ratios[0], with_interval(first.gain), verdict, ratios[1], with_interval(lead)]
-                )
-    header = ["Model", "Attention", "Leading ratio", _versus(comparison), "Verdict", "Runner-up", "Δ from runner-up"]
-    return Table("The ratio with the highest mAP50-95", header, cells, (0, 1, 4))
+    cells = [
+        [
+            *(group, series.name, with_interval(series.gain), series.finding().verdict or MISSING),
+            {True: "yes", False: "not detected", None: MISSING}[ranking.differ],
+            str(ranking.leader.variant.spec.ratio) if ranking.is_established else "none established",
+        ]
+        for group, found in comparison.series.items()
+        for series in found
+        if (ranking := rank(comparison, series))
+    ]
+    header = ["Model", "Attention", _versus(comparison), "Verdict", "Ratios differ", "Best ratio"]
+    return Table(
+        f"{METRICS[comparison.metric].title} over all of an attention's ratios", header, cells, (0, 1, 3, 4, 5)
+    )
 
 
 def convergence_table(group: str, rows: list[Row]) -> Table:
@@ -169,17 +184,34 @@ def convergence_table(group: str, rows: list[Row]) -> Table:
 
 
 def gate_table(group: str, rows: list[Row]) -> Table:
-    gated = [row for row in rows if row.variant.spec.changes]
-    layers = sorted({gate.layer for row in gated for done in row.variant.done.values() for gate in done.result.gates})
-
-    def cell(row: Row, layer: int) -> str:
-        gates = [gate for seed in row.seeds for gate in row.variant.done[seed].result.gates if gate.layer == layer]
-        if not gates:
-            return MISSING
+    def cell(gates: list[GateStats]) -> str:
         return f"{statistics.mean(g.spread for g in gates):.4f} ({statistics.mean(g.mean for g in gates):.2f})"
 
-    cells = [[row.variant.name, *(cell(row, layer) for layer in layers)] for row in gated if layers]
-    return Table(f"{group}: gate spread (and mean) by layer", ["Variant", *(f"Layer {n}" for n in layers)], cells)
+    return _by_layer(f"{group}: gate spread (and mean) by layer", rows, lambda _: True, cell)
+
+
+def fade_table(group: str, rows: list[Row]) -> Table:
+    def cell(gates: list[GateStats]) -> str:
+        low, high = (format(end(gate.fade or 0 for gate in gates), "z.3f") for end in (min, max))
+        return low if low == high else f"{low} to {high}"
+
+    caption = f"{group}: learned fade-in factors, over seeds. At 0 a module is off, and at 1 it acts as written"
+    return _by_layer(caption, rows, lambda gate: gate.fade is not None, cell)
+
+
+def _by_layer(
+    caption: str, rows: list[Row], is_shown: Callable[[GateStats], bool], cell: Callable[[list[GateStats]], str]
+) -> Table:
+    found: dict[Row, dict[int, list[GateStats]]] = {}
+    for row in rows:
+        for gate in filter(is_shown, (gate for seed in row.seeds for gate in row.variant.done[seed].result.gates)):
+            found.setdefault(row, {}).setdefault(gate.layer, []).append(gate)
+    layers = sorted({layer for gates in found.values() for layer in gates})
+    cells = [
+        [row.variant.name, *(cell(gates[layer]) if layer in gates else MISSING for layer in layers)]
+        for row, gates in found.items()
+    ]
+    return Table(caption, ["Variant", *(f"Layer {layer}" for layer in layers)], cells)
 
 
 def outlook_table(comparison: Comparison) -> Table:

@@ -9,6 +9,7 @@ from sweep.report import frames
 from sweep.report.collect import collect
 from sweep.report.compare import Comparison, compare
 from sweep.report.compose import CAPTIONS, TITLE, PlaceFigure, compose
+from sweep.report.document import with_interval
 from sweep.report.render.csv import to_csv
 from sweep.report.render.latex import to_latex
 from sweep.report.render.markdown import to_markdown
@@ -32,7 +33,16 @@ def _figure_files(comparison: Comparison) -> Iterator[PlaceFigure]:
     """Drawing is most of a report's time, so it is skipped while the results are the same."""
     sweep = comparison.sweep
     store, finished = sweep.store, [result.model_dump_json() for result in sweep.results.values()]
-    stamp = digest([__version__, comparison.against, [run.label for run in sweep.manifest.runs], finished])
+    stamp = digest(
+        [
+            __version__,
+            [with_interval(row.gain) for row in comparison.rows],
+            comparison.against,
+            comparison.metric,
+            [run.label for run in sweep.manifest.runs],
+            finished,
+        ]
+    )
     if stale := store.figures_stamp() != stamp:
         store.write_figures_stamp("")  # a stop halfway must not leave new figures under the old stamp
     unused = set(CAPTIONS)

@@ -1,63 +1,125 @@
-"""Differences between variants, with seeds as blocks. Pure functions from arrays to numbers."""
+"""Differences between variants, with seeds as blocks."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtr, stdtrit
+from scipy.special import fdtrc, stdtr, stdtrit
 
-ALPHA = 0.05
-POWER = 0.8
-MAX_SEEDS = 10_000
+ALPHA = 0.05  # two-sided, so half of it is the chance of a false winner
+TINY = 1e-12
 
 BySeed = NDArray[np.float64]  # a row for each variant, a column for each seed, NaN where a run is missing
 
 
 @dataclass(frozen=True)
 class Estimate:
+    """A difference must stand out in two t tests.
+
+    One is against `error`, which pools the noise of many variants. The other is against the luck that all of them share
+    with their one reference, which only the seeds can show, however many variants there are.
+    """
+
     value: float
     seeds: int
     error: float | None = None  # the standard error, which takes two seeds
     degrees: int = 0
+    shared_error: float = 0.0
 
     def interval(self, alpha: float = ALPHA) -> tuple[float, float] | None:
         if self.error is None:
             return None
-        margin = float(stdtrit(self.degrees, 1 - alpha / 2)) * self.error
+        pooled, shared = (float(stdtrit(degrees, 1 - alpha / 2)) for degrees in (self.degrees, self.seeds - 1))
+        margin = max(pooled * self.error, shared * self.shared_error)
         return self.value - margin, self.value + margin
 
     @property
-    def p(self) -> float | None:
-        if self.error is None:
-            return None
-        if self.error < 1e-12:  # every seed gave the same difference
-            return float(abs(self.value) < 1e-12)
-        return float(2 * stdtr(self.degrees, -abs(self.value) / self.error))
+    def p_pooled(self) -> float | None:
+        return None if self.error is None else _two_sided(self.value, self.error, self.degrees)
+
+    @property
+    def p_shared(self) -> float:
+        return _two_sided(self.value, self.shared_error, self.seeds - 1)
+
+
+def _two_sided(value: float, error: float, degrees: int) -> float:
+    if error < TINY:  # every seed gave the same difference
+        return float(abs(value) < TINY)
+    return float(2 * stdtr(degrees, -abs(value) / error))
 
 
 class Blocks:
-    """The additive model `score = variant + seed + noise`, whose noise is pooled over all the variants."""
+    """The additive model `score = variant + seed + noise`.
+
+    Pooling the noise adds degrees of freedom, and is never allowed to lower it: a difference's variance is the largest
+    of the pooled one, its own, and the mean of all differences from the same reference.
+    """
 
     def __init__(self, table: BySeed) -> None:
-        self._table = table
-        variants, seeds = np.nonzero(~np.isnan(table))
-        self._variance, self._degrees = 0.0, 0
-        if len(variants):
-            design = np.hstack([np.eye(table.shape[0])[variants], np.eye(table.shape[1])[seeds]])
-            fit, _, rank, _ = np.linalg.lstsq(design, table[variants, seeds], rcond=None)
-            self._degrees = len(variants) - int(rank)
-            self._variance = float(np.square(table[variants, seeds] - design @ fit).sum()) / max(self._degrees, 1)
+        self._table, present = table, ~np.isnan(table)
+        basis = _fitted_space(present.tobytes(), *table.shape)
+        scores = table[present]
+        self._degrees = len(scores) - basis.shape[1]
+        self._variance = float(np.square(scores - basis @ (scores @ basis)).sum()) / max(self._degrees, 1)
+        self._noise_by_reference: dict[int, tuple[float, NDArray[np.float64]]] = {}
 
     def difference(self, variant: int, reference: int) -> Estimate | None:
         """Over the seeds that both have."""
-        pairs = self._table[variant] - self._table[reference]
-        pairs = pairs[~np.isnan(pairs)]
-        if not len(pairs):
+        return self.contrast([variant], reference)
+
+    def contrast(self, variants: Sequence[int], reference: int) -> Estimate | None:
+        """The mean of some variants, less the reference, over the seeds that all of them have."""
+        pairs = self._table[variants].sum(0) / len(variants) - self._table[reference]
+        known = ~np.isnan(pairs)
+        seeds = int(known.sum())
+        if not seeds:
             return None
-        error = math.sqrt(2 * self._variance / len(pairs)) if len(pairs) > 1 else None
-        return Estimate(float(pairs.mean()), len(pairs), error, self._degrees)
+        value = float(pairs[known].sum()) / seeds
+        if seeds == 1:
+            return Estimate(value, seeds)
+        typical, shared_luck = self._noise_of(reference)
+        pooled = self._variance * (1 + 1 / len(variants))
+        variance = max(pooled, _variance(pairs[known]), typical if len(variants) == 1 else 0)
+        shared = _variance(shared_luck[known])
+        return Estimate(value, seeds, math.sqrt(variance / seeds), self._degrees, math.sqrt(shared / seeds))
+
+    def p_all_alike(self) -> float | None:
+        """The F test that the variants differ, over the seeds that all of them have."""
+        whole = self._table[:, ~np.isnan(self._table).any(0)]
+        variants, seeds = whole.shape
+        if min(variants, seeds) < 2:
+            return None
+        between, model = seeds * _variance(whole.mean(1)), Blocks(whole)
+        if model._variance < TINY**2:
+            return float(between < TINY**2)
+        return float(fdtrc(variants - 1, model._degrees, between / model._variance))
+
+    def _noise_of(self, reference: int) -> tuple[float, NDArray[np.float64]]:
+        """The mean variance of the differences from it, and for each seed their mean deviation."""
+        if reference not in self._noise_by_reference:
+            pairs = np.delete(self._table, reference, 0) - self._table[reference]
+            known = ~np.isnan(pairs)
+            pairs, known = pairs[known.sum(1) > 1], known[known.sum(1) > 1]
+            deviations = np.nan_to_num(pairs - (np.nansum(pairs, 1) / known.sum(1))[:, None])
+            typical = float(np.square(deviations).sum() / (known.sum() - len(known)))
+            self._noise_by_reference[reference] = typical, deviations.sum(0) / np.maximum(known.sum(0), 1)
+        return self._noise_by_reference[reference]
+
+
+@lru_cache(16)
+def _fitted_space(present: bytes, variants: int, seeds: int) -> NDArray[np.float64]:
+    """An orthonormal basis of the scores that the model can fit exactly."""
+    rows, columns = np.nonzero(np.frombuffer(present, bool).reshape(variants, seeds))
+    basis, strengths, _ = np.linalg.svd(np.hstack([np.eye(variants)[rows], np.eye(seeds)[columns]]), False)
+    return basis[:, strengths > 1e-6]
+
+
+def _variance(values: NDArray[np.float64]) -> float:
+    deviations = values - values.sum() / len(values)
+    return float(deviations @ deviations) / (len(values) - 1)
 
 
 def mean_of(values: NDArray[np.float64]) -> Estimate | None:
@@ -66,27 +128,3 @@ def mean_of(values: NDArray[np.float64]) -> Estimate | None:
         return None
     error = float(values.std(ddof=1)) / math.sqrt(len(values)) if len(values) > 1 else None
     return Estimate(float(values.mean()), len(values), error, len(values) - 1)
-
-
-def holm(p_values: Sequence[float | None]) -> list[float | None]:
-    """A comparison that has no p-value yet still counts, so an unfinished sweep is no more lenient than a whole one."""
-    adjusted: list[float | None] = [None] * len(p_values)
-    highest = 0.0
-    for rank, (p, index) in enumerate(sorted((p, i) for i, p in enumerate(p_values) if p is not None)):
-        adjusted[index] = highest = max(highest, min((len(p_values) - rank) * p, 1.0))
-    return adjusted
-
-
-def detectable_gain(error: float, degrees: int, comparisons: int) -> float:
-    """The smallest true gain that passes Holm's first, strictest step four times in five."""
-    return float(stdtrit(degrees, 1 - ALPHA / comparisons / 2) + stdtrit(degrees, POWER)) * error
-
-
-def seeds_needed(difference: Estimate, gain: float, variants: int, comparisons: int) -> int | None:
-    """How many seeds in all would make `gain` detectable, at the noise seen. None if beyond reason."""
-    assert difference.error is not None
-    for seeds in range(difference.seeds, MAX_SEEDS):
-        error = difference.error * math.sqrt(difference.seeds / seeds)
-        if detectable_gain(error, (variants - 1) * (seeds - 1), comparisons) <= gain:
-            return seeds
-    return None

@@ -24,7 +24,7 @@ def upgraded_manifest(manifest: Json, is_done: Callable[[str], bool]) -> Json:
         same = repr(run["spec"])
         if same not in runs or (is_done(run["run_id"]) and not is_done(runs[same]["run_id"])):
             runs[same] = run
-    return manifest | {"format": 2, "runs": list(runs.values())}
+    return manifest | {"format": 2, "default_start": "random", "runs": list(runs.values())}
 
 
 def upgraded_run(run_id: str, stored: Json) -> Json:

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from sweep.base.record import Record
 from sweep.config.metrics import METRICS
+from sweep.config.recipe import Start
 from sweep.config.spec import Run
 
 FORMAT = 2
@@ -57,7 +58,21 @@ class Manifest(Record):
     claims: dict[str, Any] | None
     versions: dict[str, str]
     hardware: str
-    runs: tuple[Run, ...]
+    runs: tuple[Run, ...]  # all that the tables cover
+    aside: tuple[str, ...] = ()  # the ids of those that an earlier grid has trained, and that the config leaves out
+    default_start: Start = "identity"  # of gates trained from scratch, where a config names none
+    # What was chosen after results existed: the metrics that verdicts rested on before, and the ids of later variants.
+    earlier_metrics: tuple[str, ...] = ()
+    added_later: tuple[str, ...] = ()
+
+    @property
+    def metric(self) -> str:
+        return self.config.get("metric", "map")
+
+    @property
+    def asked(self) -> list[Run]:
+        aside = set(self.aside)
+        return [run for run in self.runs if run.run_id not in aside]
 
 
 class Profile(Record):
@@ -102,6 +117,8 @@ class GateStats(Record):
     layer: int
     mean: float
     spread: float
+    effect: float | None = None  # the norm of what it changes, as a share of its input's
+    fade: float | None = None  # the learned factor of a module that is faded in
 
 
 class Result(Record):

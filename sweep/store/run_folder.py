@@ -123,9 +123,10 @@ class RunFolder:
         for file in (*self.checkpoint_files, self.path / "progress.json"):
             retry_while_locked(partial(file.unlink, missing_ok=True))
 
-    def write_failure(self, cause: str) -> None:
+    def write_failure(self, cause: str, *, log: bool = True) -> None:
         write_atomically(self.path / "failure.txt", cause)
-        self.log(f"failed: {cause}")
+        if log:
+            self.log(f"failed: {cause}")
 
     def clear_failure(self) -> None:
         (self.path / "failure.txt").unlink(missing_ok=True)

@@ -7,18 +7,20 @@ import socket
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from filelock import Timeout
 
 from sweep.base.errors import InputError, StorageError
-from sweep.base.files import remove_half_written, write_atomically
+from sweep.base.files import remove_half_written, retry_while_locked, write_atomically
 from sweep.config.spec import Run
 from sweep.store.locks import LOCK_WAIT_SECONDS, is_locked, lock_on
 from sweep.store.migration import upgraded_manifest, upgraded_run
 from sweep.store.reading import read_record, stored_text
 from sweep.store.records import FORMAT, Manifest, Profile
+from sweep.store.roster import roster
 from sweep.store.run_folder import RunFolder
 
 TABLES = ("runs", "summary", "classes")
@@ -44,9 +46,22 @@ class SweepStore:
         elif self.path.is_file():
             raise InputError(f"{self.path} is a file, and a sweep needs a folder. Pass another --out.")
         elif not self._folders_by_id():
-            ours = (self.report_file, self.latex_file, self.figures_dir, self.slurm_dir, *map(self.table_file, TABLES))
-            if taken := [file.name for file in ours if file.exists()]:
-                raise InputError(f"{self.path} is not a sweep's folder, and holds {taken[0]}. Pass another --out.")
+            for file in filter(Path.exists, (*self._report_files(), self.slurm_dir)):
+                raise InputError(f"{self.path} is not a sweep's folder, and holds {file.name}. Pass another --out.")
+
+    def _report_files(self) -> list[Path]:
+        return [self.report_file, self.latex_file, self.figures_dir, *map(self.table_file, TABLES)]
+
+    def put_tables_aside(self) -> Path | None:
+        """Move the report into a new folder in `earlier/`, and return that, if there is a report."""
+        files = [file for file in self._report_files() if file.exists()]
+        if not files:
+            return None
+        folder = next(path for number in count(1) if not (path := self.path / "earlier" / str(number)).exists())
+        folder.mkdir(parents=True)
+        for file in files:
+            retry_while_locked(partial(file.rename, folder / file.name))
+        return folder
 
     def manifest(self) -> Manifest:
         if not self.exists:
@@ -54,6 +69,9 @@ class SweepStore:
         manifest = read_record(self._manifest_file, Manifest, self._upgraded)
         if manifest is None:
             raise InputError(f"{self._manifest_file}: the file is empty. Remove it and run the same command again.")
+        if "aside" not in manifest.model_fields_set:  # format 1 lists only the last grid
+            runs, aside = roster(manifest.runs, self.trained(self.runs_outside(manifest.runs)), ())
+            return manifest.model_copy(update={"runs": runs, "aside": aside})
         return manifest
 
     def _upgraded(self, manifest: dict[str, Any]) -> dict[str, Any]:
@@ -84,6 +102,10 @@ class SweepStore:
             if run_id not in wanted
         )
         return [run for run in found if run]
+
+    def trained(self, runs: Sequence[Run]) -> list[Run]:
+        """Those of which a score may have been seen."""
+        return [folder.run for folder in self.folders(runs) if folder.is_done or folder.last_epoch()]
 
     def _folders_by_id(self) -> dict[str, Path]:
         return {path.name.rpartition("-")[2]: path for path in sorted(self.path.glob(f"runs/*-{'[0-9a-f]' * 12}"))}

@@ -17,7 +17,7 @@ from ultralytics.nn.tasks import DetectionModel
 from sweep.config.recipe import round_up_to_stride
 from sweep.data.image_cache import SplitImages
 from sweep.data.pixels import resize
-from sweep.models.gates import gates_of
+from sweep.models.gates import FadeIn, gates_of
 from sweep.store.records import GATE_IMAGES, LATENCY_PASSES, GateMaps, GateStats
 from sweep.training.device import Compute
 
@@ -71,7 +71,7 @@ def observe_gates(model: DetectionModel, images: SplitImages, compute: Compute) 
     """A gate's value is its output over its input. Its spread is the standard deviation over positions, in each
     channel, averaged over channels and images."""
     gates = gates_of(model)
-    stats: dict[int, list[tuple[float, float]]] = {layer: [] for layer in gates}
+    stats: dict[int, list[tuple[float, float, float]]] = {layer: [] for layer in gates}
     maps: dict[int, list[list[list[float]]]] = {layer: [] for layer in gates}
 
     def observer(layer: int) -> Any:
@@ -79,7 +79,8 @@ def observe_gates(model: DetectionModel, images: SplitImages, compute: Compute) 
             values = (output / inputs[0]).where(inputs[0].abs() > 1e-6, torch.nan)[0].cpu()
             means = values.nanmean((1, 2), keepdim=True)
             spread = (values - means).square().nanmean((1, 2)).sqrt().nanmean()
-            stats[layer].append((means.nanmean().nan_to_num().item(), spread.nan_to_num().item()))
+            effect = ((output - inputs[0]).norm() / inputs[0].norm()).nan_to_num(posinf=1).item()
+            stats[layer].append((means.nanmean().nan_to_num().item(), spread.nan_to_num().item(), effect))
             side = [min(length, MAP_SIDE) for length in values.shape[1:]]
             coarse = adaptive_avg_pool2d(values.nanmean(0, keepdim=True).nan_to_num(), (side[0], side[1]))
             maps[layer].append(coarse[0].double().round(decimals=4).tolist())
@@ -95,5 +96,9 @@ def observe_gates(model: DetectionModel, images: SplitImages, compute: Compute) 
     for hook in hooks:
         hook.remove()
     means = {layer: np.mean(values, 0) for layer, values in stats.items()}
-    summary = [GateStats(layer=layer, mean=mean, spread=spread) for layer, (mean, spread) in means.items()]
+    fades = {layer: gate.share.item() for layer, gate in gates.items() if isinstance(gate, FadeIn)}
+    summary = [
+        GateStats(layer=layer, mean=mean, spread=spread, effect=effect, fade=fades.get(layer))
+        for layer, (mean, spread, effect) in means.items()
+    ]
     return summary, GateMaps(layers={layer: found[:SAMPLE_IMAGES] for layer, found in maps.items()})

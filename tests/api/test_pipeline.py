@@ -71,7 +71,10 @@ def test_wider_grid_trains_only_the_new_runs_once_each(unbroken, tmp_path):
 
 def test_changed_recipe_makes_new_runs_and_keeps_the_old(unbroken, tmp_path):
     out = shutil.copytree(unbroken, tmp_path / "out")
-    assert "train.epochs is 1 where it was 3" in cli("run", out, "--epochs", 1).stderr
+    said = cli("run", out, "--epochs", 1).stderr
+    assert "train.epochs is 1 where it was 3" in said
+    assert f"moved to {out / 'earlier' / '1'}" in said
+    assert hashes(out / "earlier/1") == hashes(unbroken)
     assert len(list(out.glob("runs/*/result.json"))) == 4
     assert not set(hashes(out).values()) & set(hashes(unbroken).values())
     assert "0 to train" in cli("run", out, "--epochs", 3).stderr

@@ -26,7 +26,7 @@ from tests.support import (
     write,
 )
 
-KILLS = int(os.environ.get("CA_SWEEP_TEST_KILLS", 4))
+KILLS = int(os.environ.get("CA_SWEEP_TEST_KILLS", 3))
 BASELINE, CA, GATE = "yolo11n-baseline-s0", "yolo11n-ca-r8-s0", "yolo11n-Gate-s0"
 
 

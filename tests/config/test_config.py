@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -45,6 +46,7 @@ def test_defaults_are_ultralytics_own():
         ("train:\r\n  epochs:\t5 \r\n\r\n  optimizer: adamw\r\n", "train: {epochs: 5, optimizer: AdamW}"),
         ("train: {optimizer: SGD, lr0: 0.01, amp: yes, rect: False}", "train: {optimizer: SGD}"),
         ("train: {imgsz: 200, freeze: 2}", "train: {imgsz: 224, freeze: [0, 1]}"),
+        ("metric: mAP50", "train: {gate_init: identity}"),
         ("train: {workers: 3, cache: ram}\ndevice: [0, 1]\nout: x", ""),
         ("grid: {multi_scale: [320, 640]}", "train: {multi_scale: [320, 640]}"),
     ],
@@ -64,6 +66,7 @@ def test_config_as_typed_gives_the_same_runs(tmp_path, typed, clean):
         ("grid: {attention: eca}", "grid.attention: must be ca,"),
         ("grid: {lr0: [0.1, -1]}", "grid.lr0: must be greater than 0"),
         ("grid: {lr0: 0.1}\ntrain: {lr0: 0.2}", "both grid and train"),
+        ("metric: f1", "metric: must be one of map, map50"),
         ("grid: 3", "grid is a section"),
         ("train: {batch: -1}", "depend on the hardware"),
         ("train: {batch: 0.6}", "depend on the hardware"),
@@ -147,7 +150,9 @@ def test_any_changed_setting_changes_the_id_and_survives_storing(key, value):
 
 def test_run_id_is_pinned():
     """If this changes, stored sweeps are trained again: that needs a migration."""
-    assert ids(load_config(None, {"data": "demo"})[0])[1] == "491605a64e94"
+    released = ids(load_config(None, {"data": "demo", "train.gate_init": "random"})[0])
+    assert released[1] == "491605a64e94"
+    assert ids(load_config(None, {"data": "demo"})[0])[0] == released[0], "a baseline has no gates to start"
 
 
 @pytest.mark.parametrize("name", bundled_configs())
@@ -188,3 +193,9 @@ def test_catalog_refuses_an_unknown_name(catalog):
 
 def test_each_metric_is_a_stored_score():
     assert [*METRICS, "classes"] == list(Scores.model_fields)
+
+
+@pytest.mark.parametrize("name", bundled_configs())
+def test_configs_that_repeat_published_work_name_the_random_start(name):
+    config = load_config(Path(name), {"data": "demo"})[0]
+    assert config.train.gate_init == (None if name == "smoke" else "random")

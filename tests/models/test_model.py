@@ -104,6 +104,7 @@ def test_every_variant_builds_trains_and_ships(tiny, family, attention):
         grid__placement=list(BACKBONE),
         train__warmup_epochs=0,
         train__nbs=4,
+        train__gate_init="random",
     )
     batch = stream_of(plan).batch(0)
     for index, layers in enumerate(BACKBONE.values(), 1):
@@ -122,7 +123,7 @@ def test_every_variant_builds_trains_and_ships(tiny, family, attention):
 
 
 def test_gate_spread_is_zero_for_channel_attention_alone(tiny):
-    plan = plan_of(tiny, grid__attention="se,cbam")
+    plan = plan_of(tiny, grid__attention="se,cbam", train__gate_init="random")
     se, cbam = (measure.observe_gates(learner_of(plan, i).model, images_of(plan, "val"), PLAIN)[0] for i in (1, 2))
     assert max(gate.spread for gate in se) < 1e-6 < 1e-3 < min(gate.spread for gate in cbam)
     assert [gate.mean for gate in se] == pytest.approx([0.5] * 4, abs=0.1)
@@ -202,3 +203,27 @@ def test_changes_are_applied_in_turn_with_the_channels_of_any_layer(tiny):
     assert all(module.training for module in model.modules())
     assert model.eval()(torch.zeros(1, 3, 64, 64))[0].isfinite().all()
     assert spec.new_id() not in {run.run_id for run in plan.runs}
+
+
+OVERWRITES = """
+import torch
+class Quarter(torch.nn.Module):
+    def __init__(self, channels):
+        super().__init__()
+    def forward(self, x):
+        return x.mul_(0.25)
+"""
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_variant_that_does_not_learn_has_its_baselines_loss(tiny, tmp_path, family):
+    own = f"{write(tmp_path / 'my.py', OVERWRITES)}:Quarter"
+    plan = plan_of(tiny, grid__family=family, grid__attention=[*ATTENTIONS, own], train__warmup_epochs=0, train__nbs=64)
+    batches, losses = [*map(stream_of(plan).batch, range(2))], []
+    for index in range(len(plan.runs)):
+        learner = learner_of(plan, index)
+        for batch in batches:
+            learner.train_step(batch)
+        assert learner.ema.updates == 0
+        losses.append(learner.close_epoch())
+    assert losses[1:] == [losses[0]] * (len(ATTENTIONS) + 1)

@@ -1,8 +1,9 @@
+import json
 import re
 
 import pytest
 
-from tests.support import ROOT, cli, hashes, plan_of, rows, write
+from tests.support import ROOT, cli, hashes, plan_of, rows, run_folder, write
 
 EXAMPLE = re.search(r"```python\n(.*?)```", (ROOT / "docs/config.md").read_text(encoding="utf-8"), re.DOTALL)[1]
 HEAD = "import torch\nclass G(torch.nn.Module):\n def __init__(self, c):\n  super().__init__()\n"
@@ -15,6 +16,10 @@ def test_documented_module_is_compared_and_never_needed_again(tiny, tmp_path):
     found = rows(tmp_path / "out/runs.csv")
     assert [(row["attention"], row["ratio"]) for row in found[1:]] == [("my.py:MyGate", "4"), ("my.py:MyGate", "8")]
     assert int(found[0]["params"]) < int(found[2]["params"]) < int(found[1]["params"])
+    assert "learned fade-in factors" in (tmp_path / "out/report.md").read_text()
+    assert all(
+        gate["fade"] for gate in json.loads((run_folder(tmp_path / "out", "*r4*") / "result.json").read_text())["gates"]
+    )
     write(file, EXAMPLE + "\nraise SystemExit('imported')\n")
     assert "2 runs are new because the attention module's source" in cli("plan", tmp_path / "out").stdout
     file.unlink()
@@ -23,8 +28,7 @@ def test_documented_module_is_compared_and_never_needed_again(tiny, tmp_path):
     cli("export", tmp_path / "out", "yolo11n-MyGate-r4-s0", "--format", "onnx", "--to", tmp_path / "my.onnx")
 
 
-def test_module_that_draws_random_numbers_is_the_same_in_any_cohort(tiny, tmp_path, monkeypatch):
-    monkeypatch.setattr("sweep.backends.local.check", lambda *_: ["cpu"])
+def test_module_that_draws_random_numbers_is_the_same_in_any_cohort(tiny, tmp_path, one_core):
     body = "  self.f = torch.nn.Sequential(torch.nn.Conv2d(c, c, 1), torch.nn.Dropout())\n"
     body += " def forward(self, x): return x + self.f(x)\n"
     file = write(tmp_path / "my.py", HEAD + body + "torch.rand(5)")
@@ -61,3 +65,9 @@ def test_unsound_module_is_refused_before_anything_trains(tiny, tmp_path, source
 def test_module_runs_at_each_ratio_only_if_it_takes_one(tiny, tmp_path, arguments, ratios):
     file = write(tmp_path / "my.py", f"class Base:\n def __init__(self, {arguments}): pass\nclass G(Base): pass")
     assert [run.spec.ratio for run in plan_of(tiny, grid__attention=f"{file}:G", grid__ratio="4,8").runs[1:]] == ratios
+
+
+def test_module_that_does_nothing_is_said_never_to_have_switched_on(tiny, tmp_path):
+    file = write(tmp_path / "my.py", HEAD + " def forward(self, x): return x * 1")
+    shown = cli("run", tiny, "--set", f"grid.attention={file}:G", "--epochs", 1, "--out", tmp_path / "out").stdout
+    assert "never switched on, and change no layer's output by 0.1%: yolo11n-G (1 of 1 seeds)" in shown

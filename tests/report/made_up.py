@@ -15,7 +15,8 @@ ENVIRONMENT = {
 
 
 def made_up_sweep(folder, gains, *, sizes="n", seeds="0,1,2", noise=0.005, missing=(), names="abc", epochs=5, **flags):
-    data = write_yolo(folder / "data", names=names, train=3, val=3)
+    """`gains` may name single runs too, and "last", "test" and "map50" are further gains of every variant."""
+    data = write_yolo(folder / "data", names=names, train=3, val=3, **({"test": 2} if "test" in gains else {}))
     plan = plan_of(
         None, data=str(data), out=folder / "out", grid__size=sizes, grid__seed=seeds, train__epochs=epochs, **flags
     )
@@ -24,7 +25,9 @@ def made_up_sweep(folder, gains, *, sizes="n", seeds="0,1,2", noise=0.005, missi
     for run_folder in plan.folders:
         run, spec = run_folder.run, run_folder.run.spec
         value = 0.4 + 0.02 * np.sin(spec.seed) + gains.get(run.variant_label, 0) + random.normal(0, noise)
-        if run.label in missing:
+        value = max(value + gains.get(run.label, 0), 0)
+        last, test, map50 = (value + (gains.get(key, 0) if spec.changes else 0) for key in ("last", "test", "map50"))
+        if run.label in missing or run_folder.is_done:
             continue
         curve = [
             dict.fromkeys(EPOCH_COLUMNS, 1 / n) | {"epoch": n, "map": value * n / epochs} for n in range(1, epochs + 1)
@@ -33,13 +36,14 @@ def made_up_sweep(folder, gains, *, sizes="n", seeds="0,1,2", noise=0.005, missi
         layers = (2, 4) if spec.changes else ()
         run_folder.write_gate_maps(GateMaps(layers={layer: random.random((2, 4, 4)).tolist() for layer in layers}))
         by_class = [{"ap": value, "ap50": 0.6, "precision": 0.7, "recall": 0.5}] * (len(names) - 1) + [None]
+        scores = dict.fromkeys(METRICS, value) | {"ap_s": None, "map50": map50, "classes": by_class}
         result = Result(
             params=1_000_000 + (80_000 // spec.ratio if spec.ratio else 0),
             gflops=6.5,
             best_epoch=epochs,
-            best=dict.fromkeys(METRICS, value) | {"ap_s": None, "classes": by_class},
-            map_last=value,
-            test=None,
+            best=scores,
+            map_last=last,
+            test=scores | {"map": test} if "test" in gains else None,
             weights_sha256="0" * 64,
             optimizer="SGD",
             lr0=0.01,

@@ -55,5 +55,5 @@ def test_stored_study_is_finished_for_the_real_data():
 
 
 def test_interval_that_excludes_zero_is_not_called_noise(printed):
-    assert "(95% interval -3.71 to -0.54), which is not established once the sweep's 8 comparisons" in printed
+    assert "(95% interval -5.76 to -0.53), which is not established once the sweep's 10 comparisons" in printed
     assert "(95% interval -5.49 to +0.37), which is within the noise" in printed

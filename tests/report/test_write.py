@@ -20,7 +20,7 @@ def report(store, *options):
 
 
 def test_verdicts_and_the_answer_follow_the_evidence(tmp_path):
-    gains = {"yolo11n-ca-r8": 0.05, "yolo11n-ca-r32": -0.05, "yolo11s-ca-r4": 0.004}
+    gains = {"yolo11n-ca-r8": 0.05, "yolo11n-ca-r32": -0.05, "yolo11s-ca-r4": 0.001}
     store = made_up_sweep(tmp_path, gains, sizes="n,s")
     text, summary = report(store)
     verdicts = [summary[f"yolo11n-{name}"]["verdict"] for name in ("baseline", "ca-r4", "ca-r8", "ca-r32")]
@@ -42,15 +42,14 @@ def test_verdicts_and_the_answer_follow_the_evidence(tmp_path):
     )
     assert row["ap_s_mean"] == row["ap_s_delta"] == ""
     first, second = re.findall(r"^- yolo11.: .*", text, re.MULTILINE)
-    assert "a gain over the baseline is established for ca-r8." in first
+    assert first.startswith("- yolo11n: ca has no established effect. Over its 4 ratios, its mAP50-95 differs")
+    assert "The ratios differ, and 8 is established as the best of them." in first
+    assert "A gain over the baseline is established for ca-r8. Established as worse: ca-r32." in first
     assert f"{100 * float(row['map_delta']):+.2f} points" in first
     assert "+10,000 parameters" in first
-    assert second.count("gain") == 1
-    assert float(summary["yolo11s-ca-r4"]["map_delta_low"]) > 0  # only the correction withholds its verdict
-    assert all(
-        words in second for words in ("no gain over", "is not established once", "could have detected", "device hours")
-    )
-    assert "| yolo11n | ca | 8 |" in text
+    unsettled = ("No difference between the ratios", "No single variant's gain", "could have detected", "device hours")
+    assert all(words in second for words in unsettled)
+    assert re.search(r"\| yolo11n \| ca \| .* \| yes \| 8 \|\n\| yolo11s .* not detected \| none established", text)
     assert "| ca-r8 | 5.0 | 3 of 3 |" in text
     assert [(store.path / file).read_bytes()[1:4] for file in re.findall(r"\]\((figures/.*)\)", text)] == [b"PNG"] * 5
 
@@ -58,7 +57,7 @@ def test_verdicts_and_the_answer_follow_the_evidence(tmp_path):
 def test_one_seed_gives_no_verdict_but_the_command_for_more(tmp_path):
     text, summary = report(made_up_sweep(tmp_path, {"yolo11n-ca-r8": 0.2}, seeds="1"))
     assert {row["verdict"] + row["map_std"] + row["map_delta_low"] for row in summary.values()} == {""}
-    assert "no gain over the baseline is established" in text
+    assert "ca has no verdict" in text
     assert "ca-sweep run . --seeds 1,0,2" in text
 
 
@@ -67,6 +66,7 @@ def test_unfinished_sweep_uses_shared_seeds_and_says_what_is_missing(tmp_path):
     text, summary = report(made_up_sweep(tmp_path, {}, missing=missing))
     assert [row["seeds"] for row in summary.values()] == ["2", "0", "2", "2", "2"]
     assert summary["yolo11n-ca-r4"]["map_mean"] == ""
+    assert {row["verdict"] for row in summary.values()} == {""}, "looking early decides nothing"
     assert "4 pending, of 15 runs" in text
     assert "yolo11n-baseline-s2: pending" in text
 
@@ -77,7 +77,13 @@ def test_against_compares_with_another_variant(tmp_path):
     by_ratio = report(store, "--against", "se")[1]
     assert [by_ratio[f"yolo11n-ca-r{r}"]["against"] for r in (4, 8)] == ["yolo11n-se-r4", "yolo11n-se-r8"]
     assert [by_ratio[f"yolo11n-ca-r{r}"]["verdict"] for r in (4, 8)] == ["better", "no detectable difference"]
-    assert report(store, "--against", "yolo11n-se-r8")[1]["yolo11n-baseline"]["verdict"] == "worse"
+    text, summary = report(store, "--against", "yolo11n-se-r8")
+    assert (summary["yolo11n-baseline"]["verdict"], summary["yolo11n-baseline"]["exploratory"]) == ("worse", "True")
+    answer = text.partition("## ")[0]
+    assert "differs from yolo11n-se-r8" in answer
+    assert "from the baseline" not in answer
+    captions = re.findall(r"\\caption\{(.*)\}", store.latex_file.read_text())
+    assert {caption.endswith("(exploratory, against yolo11n-se-r8)") for caption in captions} == {True}
     assert "no such variant" in cli("report", store.path, "--against", "cbam", status=2).stderr
 
 

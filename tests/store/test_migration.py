@@ -102,3 +102,21 @@ def test_half_done_sweep_of_the_released_code_goes_on_from_its_checkpoints(tiny,
     assert (format_of(out), sorted(out.glob("runs/*"))) == (2, folders)
     assert all("resuming at step" in (folder / "log.txt").read_text() for folder in folders)
     assert [row["run_id"] for row in rows(out / "runs.csv")] == [folder.name[-12:] for folder in folders]
+
+
+def test_released_folder_keeps_its_start_when_its_first_command_is_typed_again(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data = shutil.copytree(FIXTURE / "data", tmp_path / "squares")
+    out = shutil.copytree(FIXTURE, tmp_path / "results/squares")
+    for identity in out.glob("runs/*identity*"):
+        shutil.rmtree(identity)
+    manifest = json.loads((out / "sweep.json").read_text())
+    del manifest["config"]["grid"]["gate_init"]
+    manifest["runs"] = [run | {"extra_axes": {}} for run in manifest["runs"][:2]]
+    write(out / "sweep.json", json.dumps(manifest))
+    options = ["--ratios", 8, "--seeds", 0, "--epochs", 3, "--imgsz", 64, "--batch", 2, "--set", "train.conf=0.00001"]
+    for _ in range(2):  # before the migration, and after it
+        shown = cli("run", "--data", data, *options)
+        assert "2 runs, 0 to train, in results/squares\n" in shown.stderr
+        assert "Gates with a random start" in shown.stdout
+    assert plan_of(None, data=str(data), out="new").runs[1].spec.insert.start == "identity"

@@ -28,15 +28,12 @@ def finished(*arguments, env):
     return output + errors
 
 
-@pytest.fixture(scope="module")
-def graphed(once, tiny):
-    def fill(folder):
-        finished(tiny, *SHORT, "--out", folder / "out", env=with_hook(folder, EMULATED_GPU))
+def test_stopped_and_graphed_ends_as_unbroken_and_eager_after_a_failed_capture(tiny, tmp_path):
+    eager = tmp_path / "eager"
+    shown = finished(tiny, *SHORT, "--out", eager, env=with_hook(tmp_path / "refusing", EMULATED_GPU + NO_CAPTURE))
+    for text in (shown, (eager / "report.md").read_text()):
+        assert "recording the step failed (ZeroDivisionError" in text
 
-    return once("graphed", fill) / "out"
-
-
-def test_stopped_sweep_ends_with_the_weights_of_an_unbroken_one(tiny, graphed, tmp_path):
     env, out = with_hook(tmp_path, EMULATED_GPU), tmp_path / "out"
     with started("run", tiny, *SHORT, "--out", out, env=env) as process:
         wait_until(lambda: [*out.glob("runs/*/progress.json")])
@@ -44,15 +41,7 @@ def test_stopped_sweep_ends_with_the_weights_of_an_unbroken_one(tiny, graphed, t
         assert process.wait() == 130
     finished(out, env=env)
     assert "resuming" in (run_folder(out, "*") / "log.txt").read_text()
-    assert outcome(out) == outcome(graphed)
+    assert outcome(out) == outcome(eager)
     (environment,) = json.loads((run_folder(out, "*") / "result.json").read_text())["environments"]
     assert (environment["step"], environment["profile"]["mixed_precision"]) == ("graphed", "fp16")
     assert {"numpy", "opencv", "torch"} <= environment["versions"].keys()
-
-
-def test_failed_capture_starts_again_eagerly_and_says_why(tiny, graphed, tmp_path):
-    out = tmp_path / "out"
-    shown = finished(tiny, *SHORT, "--out", out, env=with_hook(tmp_path, EMULATED_GPU + NO_CAPTURE))
-    for text in (shown, (out / "report.md").read_text()):
-        assert "recording the step failed (ZeroDivisionError" in text
-    assert outcome(out) == outcome(graphed)

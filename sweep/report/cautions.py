@@ -1,0 +1,103 @@
+"""What a reader must know beside the verdicts."""
+
+import numpy as np
+
+from sweep.base.phrases import first_few
+from sweep.config.metrics import METRICS
+from sweep.report.collect import Finished, Sweep, score
+from sweep.report.compare import LAST, TEST, UNDETECTED, Comparison, has_learned
+from sweep.report.document import points
+from sweep.report.method import eager_runs, mixed_conditions
+from sweep.stats.collapse import collapsed
+
+MAX_NAMED = 20
+LEAST_EFFECT = 0.001  # a module that changes its input by less than this has not switched on
+
+
+def cautions(comparison: Comparison) -> list[str]:
+    sweep = comparison.sweep
+    return [
+        *_collapsed_runs(comparison),
+        *_random_start(sweep),
+        *_idle_modules(comparison),
+        *_disagreements(comparison),
+        *_late_choices(sweep),
+        *mixed_conditions(sweep),
+        *eager_runs(sweep),
+    ]
+
+
+def _collapsed_runs(comparison: Comparison) -> list[str]:
+    sweep, named = comparison.sweep, []
+    for group, variants in sweep.groups.items():
+        table = comparison.table(group, score(sweep.metric))
+        for variant, seed in collapsed(table) if has_learned(table) else ():
+            others = np.nanmedian(np.delete(table[variant], seed))
+            label = variants[variant].done[sweep.seeds[seed]].folder.run.label
+            named.append(f"{label} ({points(table[variant, seed])}, where its other seeds have {points(others)})")
+    if not named:
+        return []
+    return [
+        f"These runs collapsed: {first_few(named, MAX_NAMED)}. They are kept in every figure, which widens the "
+        "intervals. See their epochs.csv, and consider a lower lr0."
+    ]
+
+
+def _random_start(sweep: Sweep) -> list[str]:
+    if not any(change.start == "random" for run in sweep.manifest.runs for change in run.spec.changes):
+        return []
+    return [
+        "Gates with a random start scale their block's output from the first step, CA's by about a quarter. Their "
+        "differences mix the effect of that start with the attention's. train.gate_init=identity measures the "
+        "attention alone."
+    ]
+
+
+def _idle_modules(comparison: Comparison) -> list[str]:
+    def is_idle(done: Finished) -> bool:
+        effects = [gate.effect for gate in done.result.gates]
+        return bool(effects) and all(effect is not None and effect < LEAST_EFFECT for effect in effects)
+
+    idle = [
+        f"{row.variant.run.variant_label} ({count} of {len(row.variant.done)} seeds)"
+        for row in comparison.rows
+        if (count := sum(map(is_idle, row.variant.done.values())))
+    ]
+    if not idle:
+        return []
+    return [
+        f"These modules never switched on, and change no layer's output by {LEAST_EFFECT:.1%}: "
+        f"{first_few(idle, MAX_NAMED)}. That says nothing of what they could do. Train for longer, or compare "
+        "train.gate_init=random."
+    ]
+
+
+def _disagreements(comparison: Comparison) -> list[str]:
+    notes = []
+    for key, place in ((LAST, "At the last epoch"), (TEST, "On the test split")):
+        others = [
+            f"{row.variant.run.variant_label} has {other}"
+            if other == UNDETECTED
+            else f"{row.variant.run.variant_label} is {other}"
+            for row in comparison.rows
+            if (other := row.verdict(key)) and row.verdict() not in (None, other)
+        ]
+        if others:
+            notes.append(
+                f"{place}, which is exploratory, the result disagrees with the verdict: {first_few(others, MAX_NAMED)}."
+            )
+    return notes
+
+
+def _late_choices(sweep: Sweep) -> list[str]:
+    manifest, notes = sweep.manifest, []
+    if manifest.earlier_metrics:
+        earlier = " and ".join(METRICS[name].title for name in manifest.earlier_metrics)
+        notes.append(
+            f"{METRICS[sweep.metric].title} was chosen as the metric after results existed, in place of {earlier}. "
+            "The verdicts do not allow for that choice."
+        )
+    late = set(manifest.added_later)
+    if added := list(dict.fromkeys(run.variant_label for run in manifest.runs if run.run_id in late)):
+        notes.append(f"These variants were added after results existed: {first_few(added, MAX_NAMED)}.")
+    return notes

@@ -1,0 +1,99 @@
+"""Which of a folder's runs its tables cover: the grid's, and all that it has trained on that data and recipe.
+
+Otherwise, narrowing a grid to its leader would leave less to correct for, and turn luck into a verdict.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from sweep.config.recipe import Recipe
+from sweep.config.spec import VARIANT_AXES, Run, RunSpec, axis_text
+
+
+def roster(
+    asked: Sequence[Run], trained: Sequence[Run], before: Sequence[Run]
+) -> tuple[tuple[Run, ...], tuple[str, ...]]:
+    """The runs, in the tables' order, and the ids of those that were not asked for.
+
+    `trained` are the folder's other runs, and `before` those that its tables have covered so far.
+    """
+    aside = _alike(asked, trained, before)
+    if not aside:
+        return tuple(asked), ()
+    runs = _labelled(asked, aside, before)
+    return tuple(_in_order(runs, [*before, *runs])), tuple(run.run_id for run in runs[len(asked) :])
+
+
+def _recipe(spec: RunSpec) -> tuple[str, Recipe]:
+    """The same for every model, although each has weights of its own to start from."""
+    return spec.dataset, spec.train.model_copy(update={"pretrained": bool(spec.train.pretrained)})
+
+
+def _alike(asked: Sequence[Run], trained: Sequence[Run], before: Sequence[Run]) -> list[Run]:
+    if not trained:
+        return []
+    groups = {run.spec.group for run in asked}
+    if not groups.isdisjoint(run.spec.group for run in before):  # the grid is narrowed or widened, not replaced
+        groups |= {run.spec.group for run in before}
+    known = [run for run in (*asked, *before) if run.spec.group in groups]
+    recipes, taken = {_recipe(run.spec) for run in known}, {(run.spec.model, _recipe(run.spec)) for run in known}
+    found: dict[RunSpec, Run | None] = dict.fromkeys(run.spec for run in asked)
+    for run in trained:
+        if _recipe(run.spec) in recipes and (run.spec.model, _recipe(run.spec)) not in taken:  # another model
+            taken.add((run.spec.model, _recipe(run.spec)))
+            groups.add(run.spec.group)
+        if run.spec.group in groups:
+            found.setdefault(run.spec, run)
+    with_baseline = {spec.group for spec in found if not spec.changes}
+    for run in filter(None, list(found.values())):
+        if run.spec.group not in with_baseline:  # it was never begun, and a group needs one
+            baseline = run.spec.model_copy(update={"changes": ()})
+            found.setdefault(baseline, Run(run_id=baseline.new_id(), spec=baseline, extra_axes=run.extra_axes))
+    return [run for run in found.values() if run]
+
+
+def _labelled(asked: Sequence[Run], aside: Sequence[Run], before: Sequence[Run]) -> list[Run]:
+    """With the axes that tell all of them apart."""
+    groups = {run.spec.group for run in (*asked, *aside)}
+    known = [run for run in (*asked, *before) if run.spec.group in groups]
+    keys = [key for run in asked for key in run.extra_axes]
+    keys = list(dict.fromkeys([*keys, *(key for run in known for key in run.extra_axes if key not in VARIANT_AXES)]))
+    weights = {
+        run.spec.train.pretrained: run.extra_axes["pretrained"] for run in known if "pretrained" in run.extra_axes
+    }
+
+    def text(spec: RunSpec, key: str) -> str:
+        if key in VARIANT_AXES:
+            return "+".join(
+                change.start if key == "gate_init" else (change.module or "")[:8] for change in spec.changes
+            )
+        value = getattr(spec.train, key)
+        return weights.get(value, axis_text(value)[:8]) if key == "pretrained" else axis_text(value)
+
+    specs_by_label: dict[str, RunSpec] = {}
+    runs = []
+    for run in (*asked, *aside):
+        variant = run.spec.model_copy(update={"seed": 0})
+        wanted = list(keys)
+        while True:
+            axes = {key: found for key in wanted if (found := text(run.spec, key))}
+            run = run.model_copy(update={"extra_axes": axes})
+            namesake = specs_by_label.setdefault(run.variant_label, variant)
+            if namesake == variant or "module" in wanted:
+                break
+            # An earlier start, or an earlier text of a user's module.
+            wanted.append("module" if text(namesake, "gate_init") == text(variant, "gate_init") else "gate_init")
+        runs.append(run)
+    return runs
+
+
+def _in_order(runs: Sequence[Run], pattern: Sequence[Run]) -> list[Run]:
+    """As a grid has them, with each axis in the order in which `pattern` first shows it."""
+
+    def ranks[T](values: Iterable[T]) -> dict[T, int]:
+        return {value: rank for rank, value in enumerate(dict.fromkeys(values))}
+
+    seeds, groups = ranks(run.spec.seed for run in pattern), ranks(run.spec.group for run in pattern)
+    series = ranks([(), *(run.spec.series for run in pattern)])
+    return sorted(
+        runs, key=lambda r: (seeds[r.spec.seed], groups[r.spec.group], series[r.spec.series], r.spec.ratio or 0)
+    )
