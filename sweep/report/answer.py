@@ -66,9 +66,8 @@ def _for_group(comparison: Comparison, group: str) -> str:
         sentences.append(f"Established as worse: {', '.join(named[WORSE])}.")
     sentences.append(_leader(comparison, leader, reference))
     if outlook := comparison.outlook(leader):
-        sentences.append(
-            f"These seeds could have detected a true gain of {points(outlook.detectable)} points four times in five."
-        )
+        gain = f"a true gain of {points(outlook.detectable)} points" if outlook.detectable < 1 else "no possible gain"
+        sentences.append(f"These seeds could have detected {gain} four times in five.")
         if outlook.seeds and outlook.hours:
             sentences.append(
                 f"Settling one point would take {outlook.seeds} seeds, about {outlook.hours:,.1f} more device hours."
