@@ -21,7 +21,6 @@ from benchmarks.meter import measure
 from sweep.api.pipeline import prepare
 from sweep.base import machine
 from sweep.config.spec import Run
-from sweep.planning import costs
 from sweep.report.collect import collect
 
 STAGES = ("search", "compile", "ours", "tuned", "default", "table")
@@ -76,7 +75,6 @@ class Benchmark:
             options.pop("processes", 1),
             os.environ | (KEEP_MEMORY if options.pop("keep_memory", 0) else {}),
         )
-        runs = sorted(runs, key=lambda run: -costs.stock_size(run.spec)[1])
         commands = []
         for index in range(processes):
             mine = [run.model_dump(mode="json") for run in runs[index::processes]]

@@ -19,9 +19,10 @@ from sweep.training.stream import ValidationStream
 def rescore(plan: Plan, out: Path) -> list[float]:
     device = resolve_devices(plan.config.device)[0]
     compute = Compute.start(device, offer_profile(device), deterministic=True)
-    recipe, val = plan.runs[0].spec.train, plan.job.dataset.splits["val"]
+    spec = plan.runs[0].spec
+    val = plan.job.dataset_of(spec).splits["val"]
     stream, scorer = (
-        ValidationStream(SplitImages(val, recipe.imgsz, 2**30), recipe, compute, 0),
+        ValidationStream(SplitImages(val, spec.recipe.imgsz, 2**30), spec, compute, 0),
         Scorer(val, len(plan.data.names)),
     )
     maps = []

@@ -16,12 +16,15 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
-from sweep.api.pipeline import prepare
+from sweep.api.pipeline import prepare, survey
 from sweep.cli.main import app
 from sweep.data import demo
 from sweep.data.pixels import encode
+from sweep.planning.grid import expand_grid
+from sweep.planning.variants import Variants
 
 ROOT = Path(__file__).parent.parent
+FAMILIES = ("yolo11", "yolov8", "yolo26")
 TINY = {
     "device": "cpu",
     "grid": {"ratio": 8, "seed": 0},
@@ -61,6 +64,14 @@ def plan_of(config, **flags):
     """`train__epochs=1` stands for `--set train.epochs=1`."""
     flags = {key.replace("__", "."): value for key, value in flags.items()}
     return prepare(config and Path(config), flags)
+
+
+def runs_of(config, fingerprint="fingerprint"):
+    return expand_grid(config, {"": fingerprint}, Variants(survey))
+
+
+def dataset_of(plan):
+    return plan.job.dataset_of(plan.runs[0].spec)
 
 
 def cli(*arguments, status=0):

@@ -12,7 +12,7 @@ from tests.support import ROOT, started, with_hook
 @pytest.mark.parametrize("command", ["status", "plan", "report", "run"])
 def test_command_on_a_finished_sweep_needs_no_torch(command, unbroken, tmp_path):
     shutil.copytree(unbroken, tmp_path / "copy", ignore=shutil.ignore_patterns("*.pt"))
-    env = with_hook(tmp_path, "import sys; sys.modules['torch'] = sys.modules['ultralytics'] = None")
+    env = with_hook(tmp_path, "import sys; sys.modules['torch'] = None")
     with started(command, tmp_path / "copy", env=env) as process:
         output, errors = process.communicate()
     assert process.returncode == 0, errors

@@ -48,10 +48,13 @@ def export_run(
         content = weights.read_bytes()
     else:
         _require_onnx()
-        config = store.manifest().config
-        val = open_dataset(options.data or config["data"], skip_bad=config["skip_bad"]).splits["val"]
-        recipe = folder.run.spec.train
-        settings = OnnxSettings(options.imgsz or recipe.imgsz, options.opset, options.dynamic, options.half, recipe.nms)
+        config, spec = store.manifest().config, folder.run.spec
+        data = config["data"]
+        if isinstance(data, dict):  # any images serve for the check, but its own serve best
+            data = data.get(folder.run.extra_axes.get("dataset"), next(iter(data.values())))
+        val = open_dataset(options.data or data, skip_bad=config["skip_bad"]).splits["val"]
+        imgsz, stride = options.imgsz or spec.recipe.imgsz, spec.network.stride
+        settings = OnnxSettings(imgsz, options.opset, options.dynamic, options.half, spec.recipe.nms, stride)
         content, check = in_worker(partial(tasks.to_onnx, weights.absolute(), val, settings))
         lines.append(check)
     write_atomically(target, content)
@@ -95,6 +98,9 @@ def choose_best(comparison: Comparison, size: str | None) -> tuple[RunFolder, li
     if len({row.variant.spec.model for row in rows}) != 1:
         models = dict.fromkeys(row.variant.spec.model for row in comparison.rows)
         raise InputError(f"best is chosen within one model. Pass --size with one of: {', '.join(models)}.")
+    if len({row.variant.spec.dataset for row in rows}) > 1:
+        groups = dict.fromkeys(row.variant.run.group_label for row in rows)
+        raise InputError(f"best is chosen on one dataset. Pass --size with one of: {', '.join(groups)}.")
     measure, title = score(comparison.metric), METRICS[comparison.metric].title
     top = max((row for row in rows if row.seeds), key=lambda row: row.mean(measure) or 0, default=None)
     chosen = top if top is None or top.verdict() == BETTER else comparison.groups[top.variant.run.group_label][0]

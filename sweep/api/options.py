@@ -2,6 +2,7 @@
 
 OVERRIDES = {
     **{name: name for name in ("data", "out", "device", "backend", "skip_bad", "metric")},
+    "from_": "from",
     **{f"{axis}s": f"grid.{axis}" for axis in ("size", "ratio", "seed")},
     **{name: f"train.{name}" for name in ("epochs", "imgsz", "batch", "pretrained")},
 }

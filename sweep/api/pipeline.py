@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 from sweep.api.board import note
 from sweep.api.progress import Watch, scan_progress
 from sweep.api.wording import introduction
+from sweep.backends import tasks
 from sweep.backends.contract import Backend
-from sweep.backends.host import briefly_in_host
+from sweep.backends.host import briefly_in_host, in_worker
 from sweep.backends.local import Local
 from sweep.backends.monitor import Monitor
 from sweep.backends.serving import Caller
@@ -24,6 +25,8 @@ from sweep.config.schema import Config
 from sweep.config.spec import Run
 from sweep.data.dataset import Dataset
 from sweep.data.opening import open_dataset
+from sweep.data.scan import OnProgress
+from sweep.planning.blueprints import Survey, Yaml
 from sweep.planning.destination import folder_for
 from sweep.planning.plan import Plan, plan_sweep
 from sweep.store.sweep_folder import SweepStore
@@ -47,15 +50,26 @@ def prepare(source: Path | Mapping[str, Any] | None, flags: Mapping[str, Any], *
         load_claims(config.claims)
     with scan_progress() as show:
         if not in_python:
-            dataset = open_dataset(config.data, skip_bad=config.skip_bad, on_progress=show)
+            datasets = _open_datasets(config, show)
         else:
-            dataset = briefly_in_host(partial(_open_in_host, config), listen=lambda counts: show(*counts))
-    out = folder_for(destination, config.data, dataset.audit.fingerprint)
-    return plan_sweep(config, out.absolute() if in_python else out, dataset)  # results outlast a change of directory
+            datasets = briefly_in_host(partial(_open_in_host, config), listen=lambda counts: show(*counts))
+    first = next(iter(datasets))
+    out = folder_for(destination, config.datasets[first], datasets[first].audit.fingerprint)
+    # In Python, results outlast a change of directory.
+    return plan_sweep(config, out.absolute() if in_python else out, datasets, survey)
 
 
-def _open_in_host(config: Config, caller: Caller) -> Dataset:
-    return open_dataset(config.data, skip_bad=config.skip_bad, on_progress=lambda *counts: caller.tell(counts))
+def _open_datasets(config: Config, show: OnProgress) -> dict[str, Dataset]:
+    opened = partial(open_dataset, skip_bad=config.skip_bad, on_progress=show)
+    return {name: opened(path) for name, path in config.datasets.items()}
+
+
+def _open_in_host(config: Config, caller: Caller) -> dict[str, Dataset]:
+    return _open_datasets(config, lambda *counts: caller.tell(counts))
+
+
+def survey(model: Yaml | Path, name: str) -> Survey:
+    return in_worker(partial(tasks.survey, model, name))
 
 
 def run_sweep(plan: Plan, monitor: Monitor, *, detach: bool) -> Comparison | None:
@@ -64,7 +78,8 @@ def run_sweep(plan: Plan, monitor: Monitor, *, detach: bool) -> Comparison | Non
     if detach and not backend.outlives_caller:
         raise InputError("--detach needs --backend slurm")
     note(introduction(plan))
-    backend.check()
+    for text in backend.check():
+        note(text)
     with Watch(plan, lambda: store.stop_requested or (monitor.stopping and not backend.outlives_caller)) as watch:
         monitor.on_tick = watch.tick
         with store.hold():

@@ -3,14 +3,15 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import cached_property
 from typing import Self
 
 from sweep.api.board import Board
 from sweep.api.wording import STATUS_HEADER, duration, status_cells, tally
 from sweep.base.columns import columns
 from sweep.data.scan import OnProgress
-from sweep.planning import costs
-from sweep.planning.plan import Plan
+from sweep.planning.plan import Plan, tasks_of
+from sweep.planning.shares import Task
 from sweep.store.run_folder import RunStatus
 
 
@@ -37,6 +38,10 @@ class Watch:
         self._said_stopping = False
         self._said_eager: set[str] = set()
         self._first: tuple[float, float] | None = None
+
+    @cached_property
+    def _tasks(self) -> list[Task]:
+        return tasks_of(self._plan.job, self._plan.runs)
 
     def __enter__(self) -> Self:
         return self
@@ -84,8 +89,8 @@ class Watch:
     def _time_left(self, statuses: Sequence[RunStatus]) -> str:
         """From how fast the work left, weighted by each run's cost, has been shrinking."""
         left = sum(
-            costs.relative_times(s.run.spec)[0] * (1 - (s.progress.step / s.progress.steps if s.progress else 0))
-            for s in statuses
+            task.cost * (1 - (s.progress.step / s.progress.steps if s.progress else 0))
+            for s, task in zip(statuses, self._tasks, strict=True)
             if s.state not in ("done", "failed")
         )
         if self._first is None and any(s.state == "running" and s.progress for s in statuses):

@@ -12,10 +12,9 @@ from sweep.api.estimate import estimate_sweep
 from sweep.api.options import OVERRIDES
 from sweep.api.pipeline import prepare, require_finished, run_sweep
 from sweep.api.results import Results
-from sweep.api.wording import introduction, run_facts
+from sweep.api.wording import introduction, model_lines, run_facts
 from sweep.backends.monitor import Monitor
 from sweep.base.errors import StoppedError, explaining_os_errors
-from sweep.planning import costs
 from sweep.planning.plan import Plan
 from sweep.report.collect import collect
 from sweep.report.compare import compare
@@ -56,14 +55,15 @@ def plan(config: Source = None, *, estimate: bool = False, **options: Any) -> pd
     """
     with explaining_os_errors():
         planned = _prepare(config, options)
-        note(introduction(planned))
+        note("\n".join([introduction(planned), *model_lines(planned)]))
         frame = pd.DataFrame(
             run_facts(folder.status())
-            | dict(zip(("million_parameters", "gflops"), costs.stock_size(folder.run.spec), strict=True))
-            | {"training_pflop": costs.training_pflop(folder.run.spec, planned.data)}
+            | dict(zip(("million_parameters", "gflops"), planned.size_of(folder.run), strict=True))
+            | {"training_pflop": planned.pflop_of(folder.run)}
             for folder in planned.folders
         ).astype({"ratio": "Int64"})
         frame.attrs = {"out": str(planned.store.path), "dataset": planned.data.model_dump()}
+        frame.attrs["datasets"] = {path: audit.model_dump() for path, audit in planned.datasets.items()}
         frame.attrs["disk_bytes"] = planned.disk_bytes()[1]
         if estimate:
             found = estimate_sweep(planned) if planned.left() else None

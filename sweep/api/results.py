@@ -34,6 +34,11 @@ class Results:
         return frames.typed(frames.class_rows(self._comparison))
 
     @cached_property
+    def effects(self) -> pd.DataFrame:
+        """A row for each of the config's `changes`, and for each pair of them whose interaction the rows show."""
+        return frames.typed(frames.effect_rows(self._comparison))
+
+    @cached_property
     def epochs(self) -> pd.DataFrame:
         """A row for each epoch that a run has finished, with the run's id, label and axes."""
         return frames.epochs(self._comparison.sweep)

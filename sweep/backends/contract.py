@@ -15,8 +15,8 @@ class Backend(ABC):
         self.plan, self.monitor = plan, monitor
 
     @abstractmethod
-    def check(self) -> None:
-        """Refuse what cannot train, before anything is written."""
+    def check(self) -> list[str]:
+        """Refuse what cannot train, before anything is written. Returns what the user should know of the rest."""
 
     @abstractmethod
     def under_way(self) -> Collection[str]:

@@ -10,12 +10,12 @@ from sweep.backends.monitor import Monitor
 from sweep.backends.supervisor import supervise
 from sweep.base.errors import InputError
 from sweep.config.spec import Run
-from sweep.planning.job import Job, Share
+from sweep.planning.job import Checked, Job, Share
 from sweep.planning.plan import cut_shares
 
 
 class Local(Backend):
-    def check(self) -> None:
+    def check(self) -> list[str]:
         plan, store = self.plan, self.plan.store
         if store.exists:
             with store.hold():  # before the checks, which would disturb a GPU that is at work
@@ -23,20 +23,22 @@ class Local(Backend):
                     raise InputError(
                         f"{store.path} is busy: it has Slurm jobs. Pass --backend slurm, or cancel it first."
                     )
-        self._devices = check(plan.job, plan.left(), plan.config.device, self.monitor) if plan.left() else []
+        checked = check(plan.job, plan.left(), plan.config.device, self.monitor) if plan.left() else Checked([], [])
+        self._devices = checked.devices
+        return checked.notes
 
     def under_way(self) -> Collection[str]:
         return ()
 
     def start(self, runs: Sequence[Run]) -> None:
-        execute(self.plan.job, cut_shares(runs, len(self._devices)), self._devices, self.monitor)
+        execute(self.plan.job, cut_shares(self.plan.job, runs, len(self._devices)), self._devices, self.monitor)
 
     def follow(self) -> None:
         """Its work ends with `start`."""
 
 
-def check(job: Job, runs: Sequence[Run], device: str | None, monitor: Monitor | None = None) -> list[str]:
-    """Refuse what cannot train. Returns a device for each worker."""
+def check(job: Job, runs: Sequence[Run], device: str | None, monitor: Monitor | None = None) -> Checked:
+    """Refuse what cannot train."""
     return in_worker(partial(tasks.check, job, [run.spec for run in runs], device), monitor)
 
 

@@ -7,6 +7,7 @@ from sweep.base.errors import SweepError
 
 gc.disable()
 with suppress(SweepError):  # a worker meets the same error, and reports it
+    import sweep.models.surveying
     import sweep.training.preflight
     import sweep.training.trainer  # noqa: F401
 

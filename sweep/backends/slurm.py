@@ -60,10 +60,9 @@ def executor_for(config: Config, store: SweepStore) -> Any:
 class SlurmBackend(Backend):
     outlives_caller = True
 
-    def check(self) -> None:
+    def check(self) -> list[str]:
         self._executor = executor_for(self.plan.config, self.plan.store)
-        if self.plan.left():
-            local.check(self.plan.job, self.plan.left(), None, self.monitor)
+        return local.check(self.plan.job, self.plan.left(), None, self.monitor).notes if self.plan.left() else []
 
     def under_way(self) -> Collection[str]:
         return queued(self.plan.store)
@@ -72,7 +71,8 @@ class SlurmBackend(Backend):
         from submitit.core.utils import FailedJobError
 
         plan, executor = self.plan, self._executor
-        shares, device = cut_shares(runs, plan.config.slurm.jobs), "cpu" if plan.config.device == "cpu" else "auto"
+        shares = cut_shares(plan.job, runs, plan.config.slurm.jobs)
+        device = "cpu" if plan.config.device == "cpu" else "auto"
         try:
             with executor.batch():
                 tasks = [executor.submit(work, plan.job, share, runs, device) for share in shares]
@@ -119,7 +119,7 @@ def work(job: Job, share: Share, grid: Sequence[Run], device: str) -> None:
     with monitor.stopped_by_signals():
         try:
             # The whole grid is checked, so that its largest model does not wait for its turn to fail.
-            devices = local.check(job, grid, device)
+            devices = local.check(job, grid, device).devices
         except InputError as error:
             for folder in folders:
                 folder.write_failure(str(error))

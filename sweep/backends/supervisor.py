@@ -13,7 +13,7 @@ from sweep.backends.serving import Caller
 from sweep.base import machine
 from sweep.base.errors import GraphError, StorageError, SweepError
 from sweep.config.spec import Run
-from sweep.data.image_cache import ImageCache
+from sweep.data.image_cache import ImageCache, cache_budget
 from sweep.planning import costs
 from sweep.planning.job import Assignment, Job, Share
 from sweep.store.sweep_folder import SweepStore
@@ -36,10 +36,15 @@ def loader_count(job: Job, devices: Sequence[str]) -> int:
     return 0 if devices[0] == "cpu" else min(max(machine.cores() // len(devices) - 1, 1), MAX_LOADERS)
 
 
-def image_cache(job: Job, runs: Sequence[Run], devices: Sequence[str]) -> ImageCache:
-    reserved = devices.count("cpu") * max(costs.cpu_worker_bytes(run.spec) for run in runs)
-    sizes = [run.spec.train.imgsz for run in runs]
-    return ImageCache(job.dataset, sizes, enabled=bool(job.loading.cache), reserved=reserved)
+def image_caches(job: Job, runs: Sequence[Run], devices: Sequence[str]) -> dict[str, ImageCache]:
+    """By the datasets' fingerprints."""
+    reserved = devices.count("cpu") * max(costs.cpu_worker_bytes(run.spec, job.sources) for run in runs)
+    budget, caches = cache_budget(reserved) if job.loading.cache else 0, {}
+    for fingerprint, dataset in job.datasets.items():
+        sizes = [run.spec.recipe.imgsz for run in runs if run.spec.dataset == fingerprint]
+        caches[fingerprint] = ImageCache(dataset, sizes, budget)
+        budget -= caches[fingerprint].bytes
+    return caches
 
 
 def supervise(job: Job, shares: Sequence[Share], devices: Sequence[str], caller: Caller) -> None:
@@ -47,7 +52,7 @@ def supervise(job: Job, shares: Sequence[Share], devices: Sequence[str], caller:
     stop = caller.stop
     store = SweepStore(job.out)
     working = devices[: len(shares)]
-    cache = image_cache(job, [run for share in shares for run in share], working)
+    caches = image_caches(job, [run for share in shares for run in share], working)
     loaders = loader_count(job, working)
     queue, free = deque(map(_Attempt, shares)), deque(devices)
     busy: dict[Child[None], tuple[_Attempt, str]] = {}
@@ -55,6 +60,7 @@ def supervise(job: Job, shares: Sequence[Share], devices: Sequence[str], caller:
         while busy or (queue and not stop()):
             while queue and free and not stop():
                 attempt, device = queue.popleft(), free.popleft()
+                cache = caches[attempt.share[0].spec.dataset]
                 work = Assignment(job, attempt.share, device, loaders, cache, stop, attempt.why_eager)
                 busy[Child(partial(tasks.train_share, work))] = attempt, device
             ready = wait([end for child in busy for end in (child.reply, child.process.sentinel)], TICK_SECONDS)

@@ -5,13 +5,20 @@ from pathlib import Path
 
 from sweep.config.spec import RunSpec
 from sweep.data.dataset import Split
-from sweep.planning.job import Assignment, Job, OnnxSettings, Timing
+from sweep.planning.blueprints import Survey, Yaml
+from sweep.planning.job import Assignment, Checked, Job, OnnxSettings, Timing
 
 
-def check(job: Job, specs: Sequence[RunSpec], device: str | None) -> list[str]:
+def check(job: Job, specs: Sequence[RunSpec], device: str | None) -> Checked:
     from sweep.training import preflight
 
     return preflight.check(job, specs, device)
+
+
+def survey(model: Yaml | Path, name: str) -> Survey:
+    from sweep.models import surveying
+
+    return surveying.survey(model, name)
 
 
 def train_share(work: Assignment) -> None:

@@ -5,9 +5,8 @@ from __future__ import annotations
 import json
 from typing import TYPE_CHECKING
 
-from sweep.api.wording import STATUS_HEADER, duration, introduction, run_facts, status_cells, tally
+from sweep.api.wording import STATUS_HEADER, duration, introduction, model_lines, run_facts, status_cells, tally
 from sweep.base.columns import columns
-from sweep.planning import costs
 
 if TYPE_CHECKING:
     from sweep.api.control import SweepStatus
@@ -27,17 +26,18 @@ def show_plan(plan: Plan, estimate: Forecast | None, *, as_json: bool) -> None:
     kept, peak = estimate.disk_bytes if estimate else plan.disk_bytes()
     if as_json:
         summary = {"dataset": plan.data.model_dump(), "changes": plan.notes, "disk_bytes": peak}
+        summary["datasets"] = {path: audit.model_dump() for path, audit in plan.datasets.items()}
         timing = (
             {"estimate": {"hours": estimate.seconds / 3600, "memory_bytes": estimate.memory_bytes}} if estimate else {}
         )
         print(json.dumps({"runs": [*map(run_facts, statuses)], **summary, **timing}))
         return
-    say(introduction(plan) + "\n")
+    say(introduction(plan), *model_lines(plan), "")
     rows = [
         [
             *(status.run.label, status.run.run_id, status.state),
-            *(f"{value:.1f}" for value in costs.stock_size(status.run.spec)),
-            f"{costs.training_pflop(status.run.spec, plan.data):,.3f}",
+            *(f"{value:.1f}" for value in plan.size_of(status.run)),
+            f"{plan.pflop_of(status.run):,.3f}",
         ]
         for status in statuses
     ]

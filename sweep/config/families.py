@@ -1,41 +1,68 @@
-"""The model families, with what is known of each without building it."""
+"""The model families: Ultralytics' own YAML files, found without loading it, and the names of sizes and placements."""
 
-from dataclasses import dataclass
-from typing import Annotated, Literal, get_args
+import re
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, BeforeValidator
 
-from sweep.config.catalog import Catalog
+from sweep.base.phrases import suggest
 
-Size = Literal["n", "s", "m", "l", "x"]
-Placement = Literal["all", "early", "deep", "sppf"]
-SIZES: tuple[Size, ...] = get_args(Size)
-# The three families number their backbones' layers alike.
-BACKBONE: dict[Placement, tuple[int, ...]] = {"all": (2, 4, 6, 8), "early": (2, 4, 6), "deep": (6, 8), "sppf": (9,)}
-
-
-@dataclass(frozen=True)
-class Family:
-    yaml: str  # among Ultralytics' model files
-    placements: dict[Placement, tuple[int, ...]]
-    # For sizes n to x, at 80 classes and 640 px.
-    million_parameters: tuple[float, ...]
-    gflops: tuple[float, ...]
-    has_nms_free_head: bool = False
+Size = Literal["n", "s", "m", "l", "x", "t", "b", "c", "e"]
+PLACEMENTS = ("all", "early", "deep", "sppf", "neck", "head")
+# The layers that format 1's placements stand for. An id names any others.
+BACKBONE = {"all": (2, 4, 6, 8), "early": (2, 4, 6), "deep": (6, 8), "sppf": (9,)}
+YAML_SUFFIXES = (".yaml", ".yml")
+MODEL_NAME = re.compile(r"(?P<generation>yolov?\d+)(?P<size>[nsmlxtbce]?)(?P<suffix>[-_].*|)")
+OTHER_TASKS = re.compile(r"rtdetr|yoloe|world|-(cls|seg|pose|obb|sem|depth)\b")
 
 
-FAMILIES = Catalog(
-    "family",
-    {
-        "yolo11": Family("11/yolo11.yaml", BACKBONE, (2.6, 9.5, 20.1, 25.4, 57.0), (6.5, 21.5, 68.0, 86.9, 194.9)),
-        "yolov8": Family("v8/yolov8.yaml", BACKBONE, (3.2, 11.2, 25.9, 43.7, 68.2), (8.7, 28.6, 78.9, 165.2, 257.8)),
-        "yolo26": Family(
-            "26/yolo26.yaml",
-            BACKBONE,
-            (2.6, 10.0, 21.9, 26.3, 59.0),
-            (5.4, 20.7, 68.2, 86.4, 193.9),
-            has_nms_free_head=True,
-        ),
-    },
-)
-FamilyName = Annotated[str, AfterValidator(FAMILIES.known)]
+@cache
+def bundled_yamls() -> dict[str, Path]:
+    package = find_spec("ultralytics")
+    assert package and package.origin
+    files = sorted(Path(package.origin).parent.glob("cfg/models/*/*.yaml"))
+    return {file.stem: file for file in files if not OTHER_TASKS.search(file.stem)}
+
+
+def without_size(name: str) -> str:
+    found = MODEL_NAME.fullmatch(name)
+    return found["generation"] + found["suffix"] if found else name
+
+
+def size_in(name: str) -> str:
+    found = MODEL_NAME.fullmatch(name)
+    return found["size"] if found else ""
+
+
+def bundled_families() -> list[str]:
+    return list(dict.fromkeys(map(without_size, bundled_yamls())))
+
+
+def is_own_yaml(family: str) -> bool:
+    return family.lower().endswith(YAML_SUFFIXES)
+
+
+def _known_family(name: str) -> str:
+    if is_own_yaml(name):
+        return name
+    if OTHER_TASKS.search(name := name.lower()):
+        raise ValueError(f"{name} is RT-DETR or a model of another task, and ca-sweep trains YOLO detectors")
+    if without_size(name) not in (known := bundled_families()):
+        raise ValueError(f"must be a model's .yaml file, or one of {', '.join(known)}.{suggest(name, known)}")
+    return name
+
+
+def _known_placement(value: Any) -> str:
+    text = "+".join(map(str, value)) if isinstance(value, list) else str(value).lower().replace(" ", "")
+    if re.fullmatch(r"[0-9]{1,4}(\+[0-9]{1,4})*", text):
+        return "+".join(map(str, sorted(set(map(int, text.split("+"))))))
+    if text not in PLACEMENTS:
+        raise ValueError(f"must be {', '.join(PLACEMENTS)}, or layer numbers such as 4+6+8")
+    return text
+
+
+FamilyName = Annotated[str, AfterValidator(_known_family)]
+Placement = Annotated[str, BeforeValidator(_known_placement)]

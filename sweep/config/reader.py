@@ -1,7 +1,6 @@
 """From a YAML file or a stored sweep, and flags over it, to one Config that is checked in full."""
 
 import math
-import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,15 +11,16 @@ from pydantic import ValidationError
 from sweep.base.errors import InputError
 from sweep.base.phrases import suggest
 from sweep.base.yamlfile import explain, parse_yaml, read_yaml
-from sweep.config.recipe import MIN_IMGSZ, REFUSED, Settings
-from sweep.config.schema import DEMO, USER_MODULE, Config, Loading, Slurm, bundled_configs, bundled_dir
+from sweep.config.recipe import REFUSED, Recipe, Settings
+from sweep.config.schema import Config, Loading, Slurm, Tick, bundled_configs, bundled_dir
 from sweep.config.spec import AXES
+from sweep.config.values import anchored, axis_values, named_datasets
 
 MAX_RUNS = 20_000
 SECTIONS = ("grid", "train", "slurm")
 KEYS = {
-    *(Config.model_fields.keys() - {"axes", "loading", *SECTIONS}),
-    "out",
+    *(Config.model_fields.keys() - {"axes", "loading", "weights", *SECTIONS}),
+    *("out", "from"),
     *(f"grid.{key}" for key in (*AXES, *Settings.model_fields)),
     *(f"train.{key}" for key in (*Settings.model_fields, *Loading.model_fields)),
     *(f"slurm.{key}" for key in Slurm.model_fields),
@@ -67,8 +67,9 @@ def load_config(
     config = given.validate()
     if out is not None:
         return config, Destination(Path(str(out)).expanduser(), is_named=True)
-    data = Path(config.data)
-    folder = default_out or Path("results", data.parent.name if data.is_file() else data.name)
+    data = Path(next(iter(config.datasets.values())))
+    name = data.parent.name if data.is_file() else data.name
+    folder = default_out or Path("results", f"{Path(config.weights).stem}-on-{name}" if config.weights else name)
     return config, Destination(folder, is_named=stored is not None)
 
 
@@ -83,6 +84,9 @@ class _Given:
         flat = _flatten(raw, source)
         for key, value in flat.items():
             section, _, name = key.partition(".")
+            if section == "changes" and name:
+                self._set_in_changes(name.split("."), anchored(key, value, base), source)
+                continue
             if key not in KEYS:
                 _check_unlisted(key, value, source)
                 continue
@@ -94,13 +98,23 @@ class _Given:
             if value is None:
                 self.values.pop(key, None)
                 continue
-            if section == "grid":
-                value = _axis_values(name, value)
-                if not value:
-                    raise InputError(f"{source}: {key} is empty")
-            self.values[key], self.sources[key] = _anchor(key, value, base), source
+            if section in ("grid", "rows"):
+                value = axis_values(name, value)
+            if value in ([], {}) and section in ("grid", "rows", "data"):
+                raise InputError(f"{source}: {key} is empty")
+            value = anchored(key, value, base)
+            self.values[key], self.sources[key] = named_datasets(value, source) if key == "data" else value, source
         if "grid.size" in flat and "grid.size" in self.values:
             self._split_model_names(source, family_is_given="grid.family" in flat)
+
+    def _set_in_changes(self, keys: list[str], value: Any, source: str) -> None:
+        """`--set changes.CA.ratio=16`. The class in `replace.nn.Upsample` has a dot of its own."""
+        *outer, last = ["changes", *keys[:2], *([".".join(keys[2:])] if keys[2:] else [])]
+        place = self.values
+        for key in outer:
+            place[key] = place = dict(place[key]) if isinstance(place.get(key), dict) else {}
+        place.pop(last, None) if value is None else place.update({last: value})
+        self.sources["changes"] = source
 
     def _split_model_names(self, source: str, *, family_is_given: bool) -> None:
         """`size: yolo11n` names a family too."""
@@ -126,14 +140,43 @@ class _Given:
                 nested.setdefault(section, {})[name] = value
             else:
                 nested[key] = value
+        if "from" in nested:
+            nested.setdefault("grid", {}).setdefault("seed", [0])
+        self._check_keys_of_changes()
         try:
             config = Config(**nested)
         except ValidationError as error:
             raise explain(error, self._place) from None
-        count = math.prod(map(len, (*config.grid.model_dump().values(), *config.axes.values())))
+        self._refuse_what_has_no_effect(config)
+        axes = [*config.grid.model_dump(exclude=set(config.unused_axes())).values(), *config.axes.values()]
+        rows = 2 ** len(config.changes) if "all" in config.rows else len(config.rows) + 2 * len(config.changes)
+        count = math.prod(map(len, axes)) * len(config.datasets) * rows
         if count > MAX_RUNS:
             raise InputError(f"the grid has {count:,} combinations, and the limit is {MAX_RUNS:,}")
         return config
+
+    def _check_keys_of_changes(self) -> None:
+        changes = self.values.get("changes")
+        for name, tick in changes.items() if isinstance(changes, dict) else ():
+            place = f"{self.sources['changes']}: changes.{name}"
+            if not isinstance(tick, dict):
+                raise InputError(f"{place}: write it as a mapping, such as {{attention: ca, placement: neck}}")
+            for key in tick.keys() - Tick.model_fields.keys():
+                hint = f" Did you mean train: {{{key}: ...}}?" if key in Recipe.model_fields else ""
+                raise InputError(f"{place}: unknown key {key}.{hint or suggest(key, Tick.model_fields)}")
+            for key in tick["train"].keys() - Recipe.model_fields.keys() if isinstance(tick.get("train"), dict) else ():
+                raise InputError(f"{place}: a change cannot set train.{key}.{suggest(key, Recipe.model_fields)}")
+
+    def _refuse_what_has_no_effect(self, config: Config) -> None:
+        idle = [f"grid.{axis}" for axis in config.unused_axes()]
+        if config.weights:
+            idle += ["changes", "grid.pretrained", *(["train.pretrained"] if config.train.pretrained else [])]
+        why = "from trains the file's own model" if config.weights else "changes stands in its place"
+        reasons = dict.fromkeys(idle, why)
+        reasons |= {"grid.gate_init": "rows have one start: set it in train"} if config.changes else {}
+        reasons |= {} if config.changes else {"rows": "there are no changes to make rows of"}
+        for key in reasons.keys() & self.values.keys():
+            raise InputError(f"{self.sources[key]}: {key} has no use here, since {reasons[key]}. Remove it.")
 
     def _typed_axis(self, name: str, values: list[Any]) -> tuple[Any, ...]:
         try:
@@ -142,6 +185,8 @@ class _Given:
             raise explain(error, lambda _: self._place(["grid", name])) from None
 
     def _place(self, keys: list[str]) -> str:
+        if keys[0] == "changes":
+            return f"{self.sources['changes']}: {'.'.join(keys)}"
         key = ".".join(keys[:2]).replace("loading.", "train.")
         key = key if key in self.sources else keys[0]
         return f"{self.sources[key]}: {key}"
@@ -169,34 +214,3 @@ def _check_unlisted(key: str, value: Any, source: str) -> None:
     misplaced = [known for known in (f"train.{name}", f"grid.{name}", name) if known in KEYS]
     hint = f" Did you mean {misplaced[0]}?" if misplaced else suggest(key, sorted(KEYS))
     raise InputError(f"{source}: unknown key {key}.{hint or ' docs/config.md lists the keys that ca-sweep honours.'}")
-
-
-def _axis_values(name: str, value: Any) -> list[Any]:
-    values = value if isinstance(value, list) else [value]
-    values = [part for item in values for part in (_split_commas(item) if isinstance(item, str) else [item])]
-    # As a fraction, multi_scale is at most 1, so a bare pair of sizes can only be one range.
-    if name == "multi_scale" and len(values) == 2 and all(str(v).isdecimal() and int(v) >= MIN_IMGSZ for v in values):
-        return [values]
-    return values
-
-
-def _split_commas(text: str) -> list[str]:
-    is_one_file = len(re.findall(r"\.pt\b|\.py:", text)) == 1 and (text.endswith(".pt") or USER_MODULE.fullmatch(text))
-    if os.path.isabs(text) and is_one_file:
-        return [text]  # a path may hold a comma
-    return [part.strip() for part in re.split("[,，]", text) if part.strip()]
-
-
-def _anchor(key: str, value: Any, base: Path) -> Any:
-    """Make the paths in a value absolute, from the folder of the file that gave it."""
-    if isinstance(value, list):
-        return [_anchor(key, item, base) for item in value]
-    if not isinstance(value, str) or not value:
-        return value
-    is_path = (
-        (key == "data" and value != DEMO)
-        or (key == "claims" and Path(value).suffix)
-        or (key == "grid.attention" and USER_MODULE.fullmatch(value))
-        or (key.endswith(".pretrained") and isinstance(Settings(pretrained=value).pretrained, str))
-    )
-    return os.path.abspath(base / os.path.expanduser(value)) if is_path else value

@@ -22,7 +22,7 @@ AUGMENTATION_KEYS = (
 STREAM_KEYS = (*AUGMENTATION_KEYS, "epochs", "batch", "imgsz", "close_mosaic", "multi_scale", "deterministic")
 
 # Keys that format 1 lacks, each with the value that does what its releases did. At that value, a key is in no run's id.
-LATER_KEYS: dict[str, Any] = {}
+LATER_KEYS: dict[str, Any] = {"box_iou": "ciou"}
 
 _OFF = ("false", "0", "0.0", "none")
 # key -> (the values that ask for nothing but what ca-sweep does anyway, why any other is refused)
@@ -51,8 +51,8 @@ REFUSED: dict[str, tuple[tuple[str, ...], str]] = {
 }
 
 
-def round_up_to_stride(pixels: int) -> int:
-    return math.ceil(pixels / STRIDE) * STRIDE
+def round_up_to_stride(pixels: int, stride: int = STRIDE) -> int:
+    return math.ceil(pixels / stride) * stride
 
 
 def _word_as_bool(value: Any) -> Any:
@@ -65,6 +65,7 @@ Amount = Annotated[float, Field(ge=0)]
 Pixels = Annotated[int, Field(ge=MIN_IMGSZ, le=MAX_IMGSZ)]
 Start = Literal["identity", "random"]
 WordAsBool = BeforeValidator(_word_as_bool)
+Lowered = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 
 
 class Recipe(Record):
@@ -91,6 +92,7 @@ class Recipe(Record):
     nbs: int = Field(64, ge=1)
 
     box: Amount = 7.5
+    box_iou: Annotated[Literal["ciou", "giou", "diou", "eiou", "siou"], Lowered] = "ciou"
     cls: Amount = 0.5
     cls_pw: Fraction = 0.0
     dfl: Amount = 1.5
@@ -167,13 +169,13 @@ class Recipe(Record):
     def steps_per_epoch(self, images: int) -> int:
         return math.ceil(images / self.batch)
 
-    def training_sizes(self) -> range:
-        """The image sizes that `multi_scale` draws from, before they are rounded down to whole strides."""
+    def training_sizes(self, stride: int = STRIDE) -> list[int]:
+        """The image sizes that `multi_scale` draws from, each as often as stock draws it."""
         if isinstance(self.multi_scale, tuple):
             low, high = self.multi_scale
         else:
             low, high = int(self.imgsz * (1 - self.multi_scale)), int(self.imgsz * (1 + self.multi_scale))
-        return range(max(low, MIN_IMGSZ), high + STRIDE)
+        return [size // stride * stride for size in range(max(low, 2 * stride), max(high, 2 * stride) + stride)]
 
 
 class Settings(Recipe):

@@ -3,30 +3,41 @@
 import math
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from sweep.base.record import Record
-from sweep.config.attentions import ATTENTIONS, BASELINE
+from sweep.config.attentions import BASELINE, AttentionName
 from sweep.config.families import FamilyName, Placement, Size
 from sweep.config.metrics import METRICS
-from sweep.config.recipe import Settings, WordAsBool
+from sweep.config.recipe import Lowered, Recipe, Settings, WordAsBool
 
 DEMO = "demo"
-USER_MODULE = re.compile(r"(?P<file>.+\.py):(?P<name>[^\W\d]\w*)")
+ATTENTION_AXES = ("attention", "ratio", "placement")  # `changes` stands in their place
+ROW_PATTERNS = ("all", "single", "cumulative", "leave-one-out")
 
 Text = Annotated[str, Field(min_length=1)]
 OneLine = Annotated[str, Field(pattern=r"^[^\r\n]+$")]
-Lowered = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+Ratio = Annotated[int, Field(ge=1, le=4096)]
+
+
+def _fit_for_labels(names: dict[str, Any]) -> dict[str, Any]:
+    for name in names:
+        if not re.fullmatch(r"\w[\w.-]{0,39}", name) or name.lower() in ("baseline", *ROW_PATTERNS):
+            raise ValueError(
+                f"{name} cannot be a name in labels. Take up to 40 letters, digits, _, . and -, "
+                f"and none of: baseline, {', '.join(ROW_PATTERNS)}"
+            )
+    return names
 
 
 class Grid(Record):
     family: tuple[FamilyName, ...] = ("yolo11",)
     size: tuple[Annotated[Size, Lowered], ...] = ("n",)
-    attention: tuple[str, ...] = ("ca",)
-    ratio: tuple[Annotated[int, Field(ge=1, le=4096)], ...] = (4, 8, 16, 32)
-    placement: tuple[Annotated[Placement, Lowered], ...] = ("all",)
+    attention: tuple[AttentionName, ...] = ("ca",)
+    ratio: tuple[Ratio, ...] = (4, 8, 16, 32)
+    placement: tuple[Placement, ...] = ("all",)
     seed: tuple[Annotated[int, Field(ge=0, lt=2**32)], ...] = (0, 1, 2)
 
     @field_validator("*")
@@ -34,13 +45,30 @@ class Grid(Record):
     def _each_once(cls, values: tuple[Any, ...]) -> tuple[Any, ...]:
         return tuple(dict.fromkeys(values))
 
-    @field_validator("attention", mode="before")
+
+class Tick(Record):
+    """One entry of `changes`: a column of the table with ticks."""
+
+    attention: AttentionName | None = None
+    ratio: Ratio | None = None
+    placement: Placement | None = None
+    replace: dict[Text, Text] = {}
+    family: FamilyName | None = None
+    train: dict[str, Any] = {}
+
+    @field_validator("train")
     @classmethod
-    def _known_attention(cls, values: Any) -> list[str]:
-        names = [name if USER_MODULE.fullmatch(name) else name.lower() for name in map(str, values)]
-        if not all(name in (*ATTENTIONS, BASELINE) or USER_MODULE.fullmatch(name) for name in names):
-            raise ValueError(f"must be {', '.join(ATTENTIONS)} or file.py:ClassName")
-        return names
+    def _typed(cls, train: dict[str, Any]) -> dict[str, Any]:
+        recipe = Recipe(**train)
+        return {key: getattr(recipe, key) for key in train}
+
+    @model_validator(mode="after")
+    def _does_something(self) -> Self:
+        if self.attention == BASELINE or not (self.attention or self.replace or self.family or self.train):
+            raise ValueError("it changes nothing: give it an attention, replace, family or train")
+        if (self.ratio and not self.attention) or (self.placement and not (self.attention or self.replace)):
+            raise ValueError("a ratio needs an attention, and a placement needs an attention or replace")
+        return self
 
 
 class Loading(Record):
@@ -81,8 +109,11 @@ def slurm_minutes(text: str) -> float | None:
 
 
 class Config(Record):
-    data: Text
+    data: Text | Annotated[dict[str, Text], AfterValidator(_fit_for_labels)]  # several go by their names
     grid: Grid = Grid()
+    changes: Annotated[dict[str, Tick], AfterValidator(_fit_for_labels)] = {}
+    rows: tuple[Text, ...] = ("all",)
+    weights: Text | None = Field(None, alias="from")  # a model to train further
     axes: dict[str, tuple[Any, ...]] = {}  # the `train` keys that stand in `grid`
     train: Settings = Settings()
     loading: Loading = Loading()
@@ -103,14 +134,26 @@ class Config(Record):
             raise ValueError("must be auto, cpu, or GPU numbers such as 0 or 0,1")
         return ",".join(dict.fromkeys(text.split(",")))
 
+    @property
+    def datasets(self) -> dict[str, str]:
+        """Paths by name. A sweep's only dataset needs no name."""
+        return self.data if isinstance(self.data, dict) else {"": self.data}
+
     def slots(self, here: int) -> int:
         """How many shares train at once, if this machine has `here` devices."""
         return self.slurm.jobs if self.backend == "slurm" else here
 
+    def unused_axes(self) -> tuple[str, ...]:
+        return ("family", "size", *ATTENTION_AXES) if self.weights else ATTENTION_AXES if self.changes else ()
+
     def as_written(self) -> dict[str, Any]:
         """The mapping of a YAML file that gives this config."""
-        raw = self.model_dump(mode="json")
+        raw = self.model_dump(mode="json", by_alias=True, exclude={"changes", "rows"})
         raw["grid"] |= raw.pop("axes")
+        if self.changes:
+            raw |= self.model_dump(mode="json", include={"changes", "rows"}, exclude_defaults=True)
+        for axis in self.unused_axes():
+            del raw["grid"][axis]
         raw["train"] = {key: value for key, value in raw["train"].items() if key not in self.axes} | raw.pop("loading")
         return raw
 

@@ -51,12 +51,15 @@ class SplitImages:
         return resize(pixels, *self.sizes[index].tolist())
 
 
+def cache_budget(reserved: int) -> int:
+    """`reserved` is the memory that the workers will need for themselves."""
+    return int(MEMORY_SHARE * max(machine.free_memory() - reserved, 0))
+
+
 class ImageCache:
-    def __init__(self, dataset: Dataset, sizes: Iterable[int], *, enabled: bool, reserved: int = 0) -> None:
-        """`reserved` is the memory that the workers will need for themselves."""
+    def __init__(self, dataset: Dataset, sizes: Iterable[int], budget: int) -> None:
         self.dataset = dataset
         self._images = {}
-        budget = int(MEMORY_SHARE * max(machine.free_memory() - reserved, 0)) if enabled else 0
         for imgsz in sorted(set(sizes)):
             for name in ("val", "train"):
                 images = self._images[name, imgsz] = SplitImages(dataset.splits[name], imgsz, budget)

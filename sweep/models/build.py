@@ -1,41 +1,46 @@
-"""From a spec to a network: the stock model, its pretrained weights, then each change."""
+"""From a spec to a network: the baseline, its pretrained weights, then each change."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from pathlib import Path
 
 import torch
 from torch import nn
-from ultralytics.nn.tasks import DetectionModel, load_checkpoint
-from ultralytics.utils import ROOT, YAML
+from ultralytics.nn.tasks import DetectionModel
 
-from sweep.base.errors import InputError, describe
-from sweep.config.families import FAMILIES
+from sweep.base.errors import InputError
+from sweep.config.changes import Network, Replace
 from sweep.config.spec import RunSpec
 from sweep.models.gates import GATE, attach_gates
+from sweep.models.inheriting import inherit
+from sweep.models.loading import is_changed, load_detector, load_weights
+from sweep.models.replacing import replace_layers
 from sweep.planning.sources import Sources, file_sha256
 
 
 def build_model(spec: RunSpec, names: Sequence[str], sources: Sources) -> DetectionModel:
     """A function of the spec alone. The baseline's weights are drawn first, so every variant starts from them."""
     torch.default_generator.manual_seed(spec.seed)
-    # By full path: given a bare name, Ultralytics prefers a file of that name in the working directory.
-    config = YAML.load(ROOT / "cfg" / "models" / FAMILIES[spec.family].yaml)
-    model = DetectionModel(
-        config | {"scale": spec.size, "yaml_file": f"{spec.model}.yaml"}, nc=len(names), verbose=False
-    )
-    if spec.train.pretrained:
-        if spec.train.cls_remap:
-            model.names = dict(enumerate(names))
-        _load_pretrained(model, spec, sources.weights[str(spec.train.pretrained)])
+    model = _continued(spec, names, sources) if spec.is_continued else _baseline(spec, names, sources)
+    shared = list(model.parameters())
+    if spec.network != spec.base_network:
+        baseline, model = model, _stock(spec.network, len(names), sources)
+        shared = inherit(model, baseline)
     model.names, model.nc = dict(enumerate(names)), len(names)
-    model.end2end = not spec.train.nms
+    model.end2end = not spec.recipe.nms
     apply_changes(model, spec, sources)
+    fresh = set(model.parameters()).difference(shared)
+    model.fresh_share = sum(p.numel() for p in fresh) / sum(p.numel() for p in model.parameters())
     return model
 
 
 def apply_changes(model: DetectionModel, spec: RunSpec, sources: Sources) -> None:
-    for change in spec.changes:
-        attach_gates(model, change, sources)
+    for change in spec.of_kind(Replace):
+        replace_layers(model, change, sources)
+        model.has_changed_layers = True
+    for insert in spec.inserts:
+        attach_gates(model, insert, sources)
+        model.has_changed_layers = True
 
 
 def freeze(model: DetectionModel, layers: Sequence[str]) -> None:
@@ -50,17 +55,20 @@ def freeze(model: DetectionModel, layers: Sequence[str]) -> None:
                 module.eval()
 
 
-def _load_pretrained(model: DetectionModel, spec: RunSpec, path: Path) -> None:
-    if file_sha256(path) != spec.train.pretrained:
-        raise InputError(f"{path} has changed since the sweep was planned. Run the command again.")
-    try:
-        weights, _ = load_checkpoint(path)
-    except Exception as error:  # unpickling a wrong file can raise anything
-        raise InputError(f"train.pretrained: {path} is not an Ultralytics weights file ({describe(error)})") from None
-    if any(isinstance(module, torch.fx.GraphModule) for module in weights.modules()):
+def _stock(network: Network, classes: int, sources: Sources) -> DetectionModel:
+    yaml = deepcopy(sources.blueprints[network].yaml) | {"yaml_file": f"{network.model}.yaml"}
+    return DetectionModel(yaml, nc=classes, verbose=False)
+
+
+def _baseline(spec: RunSpec, names: Sequence[str], sources: Sources) -> DetectionModel:
+    model = _stock(spec.base_network, len(names), sources)
+    if not spec.recipe.pretrained:
+        return model
+    weights = load_weights(path := _weights_path(spec, sources), "train.pretrained")
+    if is_changed(weights):
         raise InputError(
-            f"train.pretrained: {path} has attention gates, and every sweep has a baseline, whose gates differ: "
-            "it has none. Start from a baseline's weights."
+            f"train.pretrained: {path} has attention gates or replaced layers, and every sweep has a baseline, which "
+            "has none. Start from a baseline's weights, or train this model further with --from."
         )
     theirs = weights.state_dict()
     backbone = model.model[: len(model.yaml["backbone"])].state_dict(prefix="model.")
@@ -69,4 +77,29 @@ def _load_pretrained(model: DetectionModel, spec: RunSpec, path: Path) -> None:
             f"train.pretrained: {path} does not hold unfused {spec.model} weights ({misfits[0]} does not fit). "
             "With several sizes, write {model} in the path."
         )
+    _transfer(weights, model, names, spec)
+    return model
+
+
+def _continued(spec: RunSpec, names: Sequence[str], sources: Sources) -> DetectionModel:
+    """The file's own layers, under a head for this dataset's classes that takes what it can from the file's."""
+    weights = load_detector(_weights_path(spec, sources))
+    model = DetectionModel(deepcopy(weights.yaml), nc=len(names), verbose=False)
+    _transfer(weights, model, names, spec)
+    for layer in weights.model[:-1]:
+        model.model[layer.i] = layer
+    model.has_changed_layers = is_changed(weights) or getattr(weights, "has_changed_layers", False)
+    return model
+
+
+def _transfer(weights: DetectionModel, model: DetectionModel, names: Sequence[str], spec: RunSpec) -> None:
+    if spec.recipe.cls_remap:
+        model.names = dict(enumerate(names))
     model.load(weights, verbose=False)
+
+
+def _weights_path(spec: RunSpec, sources: Sources) -> Path:
+    path = sources.weights[str(spec.recipe.pretrained)]
+    if file_sha256(path) != spec.recipe.pretrained:
+        raise InputError(f"{path} has changed since the sweep was planned. Run the command again.")
+    return path

@@ -1,9 +1,5 @@
 """Inserted modules. A gate is a child of its block, applied by a hook, so no layer or weight changes its name."""
 
-import sys
-from collections.abc import Sequence
-from functools import cache
-from types import ModuleType
 from typing import Any
 
 import torch
@@ -11,18 +7,18 @@ from torch import Tensor, nn
 from ultralytics.nn.tasks import DetectionModel
 from ultralytics.utils.torch_utils import initialize_weights
 
-from sweep.config.attentions import ATTENTIONS
-from sweep.config.recipe import MIN_IMGSZ
-from sweep.config.spec import Insert
+from sweep.config.attentions import chain
+from sweep.config.changes import Insert
 from sweep.models import attention
-from sweep.models.head import head_outputs
-from sweep.planning.sources import Sources, UserModule
+from sweep.models.probing import probe
+from sweep.models.user_modules import make_module
+from sweep.planning.sources import Sources
 
 GATE = "ca_sweep_gate"
 
 
 class FadeIn(nn.Module):
-    """Starts a module whose insides are unknown as the identity, at the price of one parameter."""
+    """Starts a module that has no last layer to zero as the identity, at the price of one parameter."""
 
     def __init__(self, module: nn.Module) -> None:
         super().__init__()
@@ -36,48 +32,30 @@ class FadeIn(nn.Module):
 def make_gate(insert: Insert, channels: int, sources: Sources) -> nn.Module:
     identity = insert.start == "identity"
     if insert.module:
-        user = sources.modules[insert.module]
-        module = _load(user)(channels, **({user.ratio_argument: insert.ratio} if user.ratio_argument else {}))
-        return FadeIn(module) if identity else module
-    classes = ATTENTIONS[insert.attention].classes
-    parts = [getattr(attention, name)(channels, insert.ratio, identity) for name in classes]
+        words = {"channels": channels, "out_channels": channels, "ratio": insert.ratio}
+        parts = [make_module(sources.modules[insert.module], words)]
+    else:
+        classes = (getattr(attention, part.class_name) for part in chain(insert.attention))
+        parts = [made(channels, insert.ratio, identity) for made in classes]
+    parts = [FadeIn(part) if identity and not isinstance(part, attention.OpensItself) else part for part in parts]
     return nn.Sequential(*parts) if len(parts) > 1 else parts[0]
 
 
-@cache
-def _load(user: UserModule) -> type[nn.Module]:
-    module = sys.modules[f"user_{user.sha256}"] = ModuleType(f"user_{user.sha256}")
-    module.__file__ = str(user.file)
-    # Only the first run of a cohort executes this, so it must not use up that run's random numbers.
-    with torch.random.fork_rng(devices=[]):
-        exec(compile(user.source, user.file, "exec"), module.__dict__)
-    return getattr(module, user.name)
-
-
 def attach_gates(model: DetectionModel, insert: Insert, sources: Sources) -> None:
-    for layer, channels in output_channels(model, insert.layers).items():
-        gate = make_gate(insert, channels, sources)
+    blocks = [model.model[layer] for layer in insert.layers]
+    passages = probe(model, blocks)
+    for block in blocks:
+        gate = make_gate(insert, passages[block].result.shape[1], sources)
         initialize_weights(gate)  # BatchNorm's eps and momentum, as in the rest of the model
-        block = model.model[layer]
-        if hasattr(block, GATE):
-            gate = nn.Sequential(getattr(block, GATE), gate)
-        else:
-            block.register_forward_hook(_apply_gate)
-        block.add_module(GATE, gate)
+        attach_gate(block, gate)
 
 
-@torch.no_grad()
-def output_channels(model: DetectionModel, layers: Sequence[int]) -> dict[int, int]:
-    """From a dry pass, in eval mode, which leaves BatchNorm's statistics alone."""
-    outputs: dict[nn.Module, Tensor] = {}
-    blocks = {layer: model.model[layer] for layer in layers}
-    hooks = [block.register_forward_hook(lambda b, _, output: outputs.update({b: output})) for block in blocks.values()]
-    was_training = model.training
-    head_outputs(model.eval(), torch.zeros(1, 3, MIN_IMGSZ, MIN_IMGSZ), torch.float32)
-    model.train(was_training)
-    for hook in hooks:
-        hook.remove()
-    return {layer: outputs[block].shape[1] for layer, block in blocks.items()}
+def attach_gate(block: nn.Module, gate: nn.Module) -> None:
+    if hasattr(block, GATE):
+        gate = nn.Sequential(getattr(block, GATE), gate)
+    elif type(block) is not nn.Sequential:  # a repeated layer calls each of its children itself
+        block.register_forward_hook(_apply_gate)
+    block.add_module(GATE, gate)
 
 
 def _apply_gate(block: nn.Module, _inputs: Any, output: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ from ultralytics import YOLO
 from ultralytics.data.augment import LetterBox
 
 from sweep.base.errors import InputError, SweepError, describe
-from sweep.config.recipe import STRIDE, round_up_to_stride
+from sweep.config.recipe import round_up_to_stride
 from sweep.data.dataset import Split
 from sweep.data.pixels import read_image
 from sweep.planning.job import OnnxSettings
@@ -27,8 +27,8 @@ TOP_DETECTIONS = 20
 
 def to_onnx(weights: Path, val: Split, settings: OnnxSettings) -> tuple[bytes, str]:
     """The file's content, and a sentence on how it was checked."""
-    imgsz, opset, dynamic, half, nms = astuple(settings)
-    imgsz = round_up_to_stride(imgsz)
+    imgsz, opset, dynamic, half, nms, stride = astuple(settings)
+    imgsz = round_up_to_stride(imgsz, stride)
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         copy = shutil.copy(weights, folder)  # the exporter writes beside its input
         options = {"imgsz": imgsz, "opset": opset, "dynamic": dynamic, "quantize": 16 if half else None}
@@ -40,7 +40,7 @@ def to_onnx(weights: Path, val: Split, settings: OnnxSettings) -> tuple[bytes, s
             session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
         except Exception as error:
             raise (InputError if opset else SweepError)(f"the ONNX export failed: {describe(error)}") from None
-    shapes = [(1, imgsz, imgsz)] * CHECK_IMAGES + ([(2, imgsz + STRIDE, imgsz + 3 * STRIDE)] if dynamic else [])
+    shapes = [(1, imgsz, imgsz)] * CHECK_IMAGES + ([(2, imgsz + stride, imgsz + 3 * stride)] if dynamic else [])
     scores, boxes = largest_differences(session, weights, val, shapes, nms)
     found = f"scores differ by at most {scores:.1e}, and boxes by {boxes * imgsz:.1e} px"
     if not (scores <= TOLERANCES[half][0] and boxes <= TOLERANCES[half][1]):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from sweep.base.files import digest
 from sweep.config.reader import Destination
+from sweep.config.values import dataset_name
 from sweep.store.sweep_folder import SweepStore
 
 
@@ -12,8 +13,7 @@ def folder_for(destination: Destination, data: str, fingerprint: str) -> Path:
     usual = destination.folder
     if destination.is_named:
         return usual
-    own = Path(data)
-    name = own.parent.name if own.stem in ("data", "dataset") and own.is_file() else own.stem
+    name = dataset_name(data)
     words = [usual.name, *([name] if name != usual.name else []), digest(data)[:6]]
     others = sorted(usual.parent.glob(f"{glob.escape(usual.name)}-*{'[0-9a-f]' * 6}"))
     stores = [store for store in map(SweepStore, [usual, *others]) if store.exists]
@@ -21,9 +21,13 @@ def folder_for(destination: Destination, data: str, fingerprint: str) -> Path:
     return found or (usual.with_name("-".join(words)) if SweepStore(usual).exists else usual)
 
 
+def _paths(data: str | dict[str, str]) -> list[str]:
+    return [data] if isinstance(data, str) else list(data.values())
+
+
 def _is_about(store: SweepStore, data: str, fingerprint: str) -> bool:
     """The same content, wherever it lies now, or the same place, whatever has been mended there."""
     manifest = store.manifest()
-    if manifest.dataset.fingerprint == fingerprint or manifest.config["data"] == data:
+    if manifest.dataset.fingerprint == fingerprint or data in _paths(manifest.config["data"]):
         return True
     return any(run.spec.dataset == fingerprint for run in store.runs_outside(manifest.runs))

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from sweep.config.recipe import STRIDE
 from sweep.config.schema import Loading
-from sweep.config.spec import Run
+from sweep.config.spec import Run, RunSpec
 from sweep.data.dataset import Dataset
 from sweep.data.image_cache import ImageCache
 from sweep.planning.sources import Sources
@@ -17,10 +18,19 @@ ShouldStop = Callable[[], bool]
 @dataclass(frozen=True)
 class Job:
     out: Path
-    dataset: Dataset
+    datasets: dict[str, Dataset]  # by fingerprint
     sources: Sources
     loading: Loading
     checkpoint_seconds: float
+
+    def dataset_of(self, spec: RunSpec) -> Dataset:
+        return self.datasets[spec.dataset]
+
+
+@dataclass(frozen=True)
+class Checked:
+    devices: list[str]  # one for each worker
+    notes: list[str]  # for the user, before anything trains
 
 
 @dataclass(frozen=True)
@@ -43,6 +53,7 @@ class OnnxSettings:
     dynamic: bool
     half: bool
     nms: bool
+    stride: int = STRIDE
 
 
 @dataclass(frozen=True)

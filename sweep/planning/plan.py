@@ -1,7 +1,7 @@
 """A config beside what its folder already holds: what is left to train, and in which shares."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,12 +10,15 @@ from sweep.base import machine
 from sweep.base.errors import InputError
 from sweep.config.claims import load_claims
 from sweep.config.metrics import SIZE_METRICS
+from sweep.config.recipe import Settings
 from sweep.config.schema import Config
 from sweep.config.spec import Run, RunSpec
 from sweep.data.dataset import Dataset
 from sweep.planning import costs, shares
+from sweep.planning.blueprints import Surveyor
 from sweep.planning.grid import expand_grid
 from sweep.planning.job import Job, Share
+from sweep.planning.variants import Variants
 from sweep.store.records import Audit, Manifest
 from sweep.store.roster import roster
 from sweep.store.run_folder import RunFolder
@@ -33,8 +36,15 @@ class Plan:
     outdates_tables: bool  # the folder's tables are of another recipe or of other data
 
     @property
+    def datasets(self) -> dict[str, Audit]:
+        """By their paths."""
+        audits = (dataset.audit for dataset in self.job.datasets.values())
+        return dict(zip(self.config.datasets.values(), audits, strict=True))
+
+    @property
     def data(self) -> Audit:
-        return self.job.dataset.audit
+        """The first."""
+        return self.manifest.dataset
 
     @property
     def runs(self) -> list[Run]:
@@ -43,29 +53,47 @@ class Plan:
     def left(self) -> list[Run]:
         return [folder.run for folder in self.folders if not folder.is_done]
 
+    def size_of(self, run: Run) -> tuple[float, float]:
+        return costs.stock_size(run.spec, self.job.sources)
+
+    def pflop_of(self, run: Run) -> float:
+        return costs.training_pflop(run.spec, self.job.sources, self.job.dataset_of(run.spec).audit)
+
     def disk_bytes(self, devices: int | None = None) -> tuple[int, int]:
         """What the runs left will keep, and the most that they need meanwhile, with their checkpoints."""
         devices = devices or self.config.slots(machine.cores())
-        kept = sum(2 * costs.weight_bytes(run.spec) for run in self.left())
-        sizes = [[costs.weight_bytes(run.spec) for run in share] for share in cut_shares(self.left(), devices)]
+        cut = cut_shares(self.job, self.left(), devices)
+        sizes = [[costs.weight_bytes(run.spec, self.job.sources) for run in share] for share in cut]
+        kept = 2 * sum(map(sum, sizes))
         at_once = sorted((2 * sum(share) + max(share) for share in sizes), reverse=True)[:devices]
         return kept, kept + costs.STATE_COPIES * sum(at_once)
 
 
-def plan_sweep(config: Config, out: Path, dataset: Dataset) -> Plan:
+def plan_sweep(config: Config, out: Path, datasets: Mapping[str, Dataset], surveyor: Surveyor) -> Plan:
+    """`datasets` go by the names that the config gives them."""
     store = SweepStore(out)
     store.check_usable()
-    _check_metric(config.metric, dataset.audit)
+    audits, variants = {name: dataset.audit for name, dataset in datasets.items()}, Variants(surveyor)
+    for name, audit in audits.items():
+        _check_metric(config.metric, name, audit)
+    if config.weights:  # it goes on at the size, and with the head, that it was trained with
+        remembered = variants.blueprint_of_weights(config.weights).survey.trained_with
+        train = Settings(**remembered | config.train.model_dump(exclude_unset=True))
+        config = config.model_copy(update={"train": train})
     before = store.manifest() if store.exists else None
     default_start = before.default_start if before else "identity"
-    asked, sources = expand_grid(config, dataset.audit.fingerprint, default_start)
+    asked = expand_grid(config, {name: audit.fingerprint for name, audit in audits.items()}, variants, default_start)
     ids, covered = {run.run_id for run in asked}, before.runs if before else ()
     others = [run for run in covered if run.run_id not in ids] + store.runs_outside([*asked, *covered])
     asked = _with_stored_ids(asked, others, store)
     runs, aside = roster(asked, store.trained(others), covered)
+    known = [*audits.values(), *(before.datasets if before else ())]
+    first, *further = {run.spec.dataset: None for run in (*asked, *runs)}
+    by_fingerprint = {audit.fingerprint: audit for audit in reversed(known)}
     manifest = Manifest(
         config=config.as_written(),
-        dataset=dataset.audit,
+        dataset=by_fingerprint[first],
+        further_datasets=[by_fingerprint[fingerprint] for fingerprint in further],
         claims=load_claims(config.claims).model_dump(mode="json", exclude_defaults=True) if config.claims else None,
         versions=machine.versions(),
         hardware=machine.describe(),
@@ -74,11 +102,12 @@ def plan_sweep(config: Config, out: Path, dataset: Dataset) -> Plan:
         default_start=default_start,
         **(_late_choices(before, runs, config.metric, store) if before else {}),
     )
-    job = Job(out.absolute(), dataset, sources, config.loading, config.checkpoint_minutes * 60)
+    opened = {dataset.audit.fingerprint: dataset for dataset in datasets.values()}
+    job = Job(out.absolute(), opened, variants.sources, config.loading, config.checkpoint_minutes * 60)
     folders = store.folders(manifest.asked)
     groups = {run.spec.group for run in runs}
-    new = [folder.run.spec for folder in folders if not folder.path.exists()]
-    notes = _why_new(new, [folder.run.spec for folder in store.folders(others) if folder.path.exists()]) if new else []
+    new = [folder.run for folder in folders if not folder.path.exists()]
+    notes = _why_new(new, [folder.run for folder in store.folders(others) if folder.path.exists()]) if new else []
     if aside:
         notes.append(
             f"{len(aside)} earlier runs outside this grid stay in the tables, and in the verdicts' correction."
@@ -87,9 +116,11 @@ def plan_sweep(config: Config, out: Path, dataset: Dataset) -> Plan:
     return Plan(config, job, store, manifest, folders, notes, outdates_tables=outdates)
 
 
-def _check_metric(metric: str, data: Audit) -> None:
+def _check_metric(metric: str, name: str, data: Audit) -> None:
     if metric in SIZE_METRICS and not data.splits["val"].scored_by_size[SIZE_METRICS.index(metric)]:
-        raise InputError(f"metric: {metric} cannot be scored, since no validation box is of that size")
+        raise InputError(
+            f"metric: {metric} cannot be scored, since no validation box{name and f' of {name}'} is of that size"
+        )
 
 
 def _late_choices(before: Manifest, runs: Sequence[Run], metric: str, store: SweepStore) -> dict[str, Any]:
@@ -118,25 +149,32 @@ def _with_stored_ids(runs: list[Run], others: list[Run], store: SweepStore) -> l
     return [folder.run.model_copy(update={"run_id": stored_id(folder)}) for folder in store.folders(runs)]
 
 
-def tasks_of(runs: Sequence[Run]) -> list[shares.Task]:
+def tasks_of(job: Job, runs: Sequence[Run]) -> list[shares.Task]:
     rank = {seed: index for index, seed in enumerate(dict.fromkeys(run.spec.seed for run in runs))}
-    return [shares.Task(run.spec.cohort, rank[run.spec.seed], *costs.relative_times(run.spec)) for run in runs]
+    return [
+        shares.Task(spec.cohort, rank[spec.seed], *costs.relative_times(spec, job.sources, job.dataset_of(spec).audit))
+        for spec in (run.spec for run in runs)
+    ]
 
 
-def cut_shares(runs: Sequence[Run], devices: int) -> list[Share]:
-    return [tuple(runs[index] for index in share) for share in shares.cut(tasks_of(runs), devices)]
+def cut_shares(job: Job, runs: Sequence[Run], devices: int) -> list[Share]:
+    return [tuple(runs[index] for index in share) for share in shares.cut(tasks_of(job, runs), devices)]
 
 
-def _why_new(new: Sequence[RunSpec], old: Sequence[RunSpec]) -> list[str]:
+def _why_new(new: Sequence[Run], old: Sequence[Run]) -> list[str]:
     """Why runs on disk do not serve: for each new run, how it differs from its nearest namesake."""
     namesakes: dict[tuple[object, ...], list[RunSpec]] = {}
-    for spec in old:
-        namesakes.setdefault(tuple(spec.axes().values()), []).append(spec)
+
+    def name(run: Run) -> tuple[object, ...]:
+        return *run.spec.axes().values(), *run.ticks.values(), run.extra_axes.get("dataset")
+
+    for run in old:
+        namesakes.setdefault(name(run), []).append(run.spec)
     reasons: Counter[str] = Counter()
-    for spec in new:
-        if others := namesakes.get(tuple(spec.axes().values())):
-            nearest = min((_differences(other, spec) for other in others), key=len)
-            reasons["; ".join(nearest)] += 1
+    for run in new:
+        if others := namesakes.get(name(run)):
+            nearest = min((_differences(other, run.spec) for other in others), key=len)
+            reasons["; ".join(nearest) or "a change is defined otherwise"] += 1
     return [
         f"{count} runs are new because {reason}. The earlier runs stay on disk." for reason, count in reasons.items()
     ]
@@ -145,7 +183,8 @@ def _why_new(new: Sequence[RunSpec], old: Sequence[RunSpec]) -> list[str]:
 def _differences(old: RunSpec, new: RunSpec) -> list[str]:
     hashed = {
         "dataset": "the dataset's images, labels or class names differ",
-        "module": "the attention module's source differs",
+        "module": "the attention module's source or call differs",
+        "model_file": "the model's YAML differs",
         "train.pretrained": "train.pretrained gives other weights",
     }
     before = old.settings()

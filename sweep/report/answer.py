@@ -22,7 +22,7 @@ def answer(comparison: Comparison, folder: str) -> list[Block]:
     blocks: list[Block] = [Bullets([f"{group}: {_for_group(comparison, group)}" for group in comparison.groups])]
     if comparison.against:
         blocks.insert(0, f"Exploratory: all comparisons are with {comparison.against}, not with the baseline.")
-    if len(sweep.seeds) == 1:
+    if len(sweep.seeds) == 1 and not sweep.manifest.runs[0].spec.is_continued:
         more = islice((seed for seed in count() if seed not in sweep.seeds), ENOUGH_SEEDS - 1)
         blocks += [
             "With one seed there is no verdict: the seed alone moves mAP by about as much as attention does, and one "
@@ -43,6 +43,10 @@ def _for_group(comparison: Comparison, group: str) -> str:
             "too few epochs for a start from scratch (try --pretrained), labels that do not match their images, "
             "objects of a few pixels at this imgsz, and a learning rate that is far off."
         )
+    if rows[0].variant.spec.is_continued and rows[0].seeds:
+        best = max(rows[0].variant.done.values(), key=lambda done: score(comparison.metric)(done) or 0)
+        weights = best.folder.weights("best").relative_to(comparison.sweep.store.path).as_posix()
+        return f"trained further, to {points(score(comparison.metric)(best))} points of {title}. Its weights: {weights}"
     if leader is None:
         failed = [row.variant.name for row in rows if row.variant.failures]
         return (
@@ -64,6 +68,10 @@ def _for_group(comparison: Comparison, group: str) -> str:
         sentences.append(f"no gain over {reference} is established.")
     if named[WORSE]:
         sentences.append(f"Established as worse: {', '.join(named[WORSE])}.")
+    for verdict, word in ((BETTER, "helps"), (WORSE, "harms")):
+        effects = (effect for effect in comparison.effects[group] if effect.is_tested)
+        if names := [effect.names[0] for effect in effects if effect.finding().verdict == verdict]:
+            sentences.append(f"Over all the rows that bear on it, {' and '.join(f'{name} {word}' for name in names)}.")
     sentences.append(_leader(comparison, leader, reference))
     if outlook := comparison.outlook(leader):
         gain = f"a true gain of {points(outlook.detectable)} points" if outlook.detectable < 1 else "no possible gain"

@@ -3,11 +3,13 @@
 import numpy as np
 
 from sweep.base.phrases import first_few
+from sweep.config.changes import Remodel, Replace
 from sweep.config.metrics import METRICS
 from sweep.report.collect import Finished, Sweep, score
 from sweep.report.compare import LAST, TEST, UNDETECTED, Comparison, has_learned
 from sweep.report.document import points
-from sweep.report.method import eager_runs, mixed_conditions
+from sweep.report.method import eager_runs, inexact_runs, mixed_conditions
+from sweep.report.tables import fresh_share
 from sweep.stats.collapse import collapsed
 
 MAX_NAMED = 20
@@ -19,11 +21,13 @@ def cautions(comparison: Comparison) -> list[str]:
     return [
         *_collapsed_runs(comparison),
         *_random_start(sweep),
+        *_other_models(comparison),
         *_idle_modules(comparison),
         *_disagreements(comparison),
         *_late_choices(sweep),
         *mixed_conditions(sweep),
         *eager_runs(sweep),
+        *inexact_runs(sweep),
     ]
 
 
@@ -44,13 +48,28 @@ def _collapsed_runs(comparison: Comparison) -> list[str]:
 
 
 def _random_start(sweep: Sweep) -> list[str]:
-    if not any(change.start == "random" for run in sweep.manifest.runs for change in run.spec.changes):
+    if not any(change.start == "random" for run in sweep.manifest.runs for change in run.spec.inserts):
         return []
     return [
         "Gates with a random start scale their block's output from the first step, CA's by about a quarter. Their "
         "differences mix the effect of that start with the attention's. train.gate_init=identity measures the "
         "attention alone."
     ]
+
+
+def _other_models(comparison: Comparison) -> list[str]:
+    rows = [row for row in comparison.rows if any(isinstance(c, Remodel | Replace) for c in row.variant.spec.changes)]
+    others = [row.variant.run.variant_label for row in rows if row.variant.spec.is_another_generation]
+    fresh = [
+        f"{row.variant.run.variant_label} ({fresh_share(row)})"
+        for row in rows
+        if row.seeds and row.variant.spec.recipe.pretrained
+    ]
+    notes = {
+        "These rows are of another generation than their baseline, so they compare models and are no ablation": others,
+        "Layers that start fresh beside pretrained ones can lose for that alone. Their share of the weights": fresh,
+    }
+    return [f"{text}: {first_few(labels, MAX_NAMED)}." for text, labels in notes.items() if labels]
 
 
 def _idle_modules(comparison: Comparison) -> list[str]:

@@ -55,7 +55,7 @@ def _measure(sweep: Sweep, claim: Claim, check: Check) -> Estimate | None:
         return next((variant for variant in named if _has(variant.spec, train)), None)
 
     subject = find(check.of, check.train)
-    if subject is None or claim.classes not in (None, len(sweep.manifest.dataset.names)):
+    if subject is None or claim.classes not in (None, len(sweep.manifest.data_of(subject.spec).names)):
         return None
     first, second = (_reader(check, epoch) for epoch in check.epochs or (None, None))
     if check.minus is None:

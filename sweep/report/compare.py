@@ -1,7 +1,9 @@
 """Each variant against its reference, with a verdict that holds over the whole sweep."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 
@@ -11,7 +13,9 @@ from sweep.config.metrics import METRICS
 from sweep.report.collect import Measure, Sweep, Variant, last_score, score, score_on_test
 from sweep.stats.correction import Correction
 from sweep.stats.differences import ALPHA, Blocks, BySeed, Estimate
+from sweep.stats.effects import Weights, weights_of
 from sweep.stats.power import detectable_gain, seeds_needed
+from sweep.store.records import Audit
 
 BETTER, WORSE, UNDETECTED, FAILED = "better", "worse", "no detectable difference", "failed"
 LAST, TEST = "last", "test"  # the sweep's metric at the last epoch, and on the test split
@@ -73,6 +77,24 @@ class Series(Contrast):
     rows: list[Row]
 
 
+@dataclass(eq=False)
+class Effect(Contrast):
+    """Of one change, or the interaction of two."""
+
+    names: tuple[str, ...]
+    weights: Weights  # of its group's rows
+
+    @property
+    def same_as_row(self) -> int | None:
+        """The row whose comparison with the baseline it is, if it rests on no others."""
+        return max(self.weights) if len(self.weights) == 2 and 0 in self.weights else None
+
+    @property
+    def is_tested(self) -> bool:
+        """Apart from any row."""
+        return len(self.names) == 1 and bool(self.weights) and self.same_as_row is None
+
+
 @dataclass(frozen=True)
 class Outlook:
     """What a comparison without a detectable difference could have shown, and what would settle one point."""
@@ -87,6 +109,7 @@ class Comparison:
     sweep: Sweep
     groups: dict[str, list[Row]]
     series: dict[str, list[Series]]  # by group
+    effects: dict[str, list[Effect]]
     against: str | None
 
     @property
@@ -100,7 +123,14 @@ class Comparison:
     @cached_property
     def correction(self) -> Correction:
         compared = {group: sum(row.reference is not None for row in rows) for group, rows in self.groups.items()}
-        return Correction(tuple(count + len(self.series[group]) for group, count in compared.items()))
+        tested = {group: sum(effect.is_tested for effect in effects) for group, effects in self.effects.items()}
+        return Correction(tuple(count + len(self.series[group]) + tested[group] for group, count in compared.items()))
+
+    def data(self, group: str) -> Audit:
+        return self.sweep.manifest.data_of(self.sweep.groups[group][0].spec)
+
+    def changes(self, group: str) -> dict[str, str]:
+        return _changes(self.sweep, self.sweep.groups[group])
 
     def table(self, group: str, measure: Measure) -> BySeed:
         return np.array([variant.values(measure, self.sweep.seeds) for variant in self.sweep.groups[group]])
@@ -134,7 +164,7 @@ def ratio_series(rows: list[Row]) -> dict[str, list[Row]]:
     """The variants that differ only in the ratio."""
     series: dict[str, list[Row]] = {}
     for row in rows:
-        if ratio := row.variant.spec.ratio:
+        if (ratio := row.variant.spec.ratio) and not row.variant.run.ticks:
             series.setdefault(row.variant.name.replace(f"-r{ratio}", ""), []).append(row)
     return series
 
@@ -149,7 +179,8 @@ def compare(sweep: Sweep, against: str | None = None) -> Comparison:
         group: [Series(metric, name, found) for name, found in ratio_series(rows).items() if _have_one_reference(found)]
         for group, rows in groups.items()
     }
-    comparison = Comparison(sweep, groups, series, against)
+    effects = {name: [] if against else _effects(sweep, variants) for name, variants in sweep.groups.items()}
+    comparison = Comparison(sweep, groups, series, effects, against)
     if against and not comparison.correction.count:
         names = list(dict.fromkeys(row.variant.name for row in comparison.rows))
         raise InputError(
@@ -175,8 +206,40 @@ def _judge(comparison: Comparison, key: str, measure: Measure) -> None:
                 # The runs that survive would flatter a variant that fails.
                 is_whole = not any(row.variant.failures for row in its_rows)
                 testable.append(estimates[contrast] if is_ready and is_whole else None)
+        for effect in comparison.effects[group]:
+            effect.findings[key] = Finding(model.weighted(effect.weights))
+            if effect.is_tested:
+                estimates[effect] = effect.finding(key).estimate
+                is_whole = not any(variants[index].failures for index in effect.weights)
+                testable.append(estimates[effect] if is_ready and is_whole else None)
     for (contrast, estimate), p in zip(estimates.items(), comparison.correction.p_values(testable), strict=True):
         contrast.findings[key] = Finding(estimate, p)
+    for group, effects in comparison.effects.items():
+        for effect in effects:
+            if effect.same_as_row:
+                effect.findings[key] = comparison.groups[group][effect.same_as_row].finding(key)
+
+
+def _changes(sweep: Sweep, variants: list[Variant]) -> dict[str, str]:
+    """Their names, by the hash of what each does. One that has been edited since is marked by that."""
+    names: dict[str, str] = {}
+    order = {name: rank for rank, name in enumerate(sweep.manifest.config.get("changes", {}))}
+    for run in sorted((variant.run for variant in variants), key=lambda run: run.run_id in sweep.manifest.aside):
+        for change, name in run.ticks.items():
+            names.setdefault(change, f"{name} ({change})" if name in names.values() else name)
+    return dict(sorted(names.items(), key=lambda item: order.get(item[1], len(order))))
+
+
+def _effects(sweep: Sweep, variants: list[Variant]) -> list[Effect]:
+    names = _changes(sweep, variants)
+    # A variant of an earlier grid without ticks bears on no change.
+    rows = [frozenset[Hashable](v.run.ticks or v.spec.changes) for v in variants] if names else []
+    found = [
+        Effect(sweep.metric, tuple(map(names.__getitem__, changes)), weights_of(changes, rows))
+        for size in (1, 2)
+        for changes in combinations(names, size)
+    ]
+    return [effect for effect in found if effect.weights or len(effect.names) == 1]
 
 
 def _have_one_reference(rows: list[Row]) -> bool:

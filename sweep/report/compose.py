@@ -7,13 +7,13 @@ from functools import partial
 from sweep.base.phrases import quoted
 from sweep.config.claims import Claims
 from sweep.config.metrics import METRICS
-from sweep.report import tables
+from sweep.report import tables, ticks
 from sweep.report.answer import answer
 from sweep.report.cautions import cautions
 from sweep.report.claims import claims_section
 from sweep.report.compare import Comparison, Row
 from sweep.report.document import Block, Bullets, Heading, Picture, Table
-from sweep.report.method import data_section, method_section
+from sweep.report.method import data_sections, method_section
 from sweep.report.render.text import to_text
 from sweep.store.records import GATE_IMAGES, LATENCY_PASSES
 
@@ -44,9 +44,9 @@ class Report:
 def in_brief(comparison: Comparison) -> str:
     """For a terminal."""
     folder = quoted(comparison.sweep.store.path)
-    return to_text(
-        [*_marked([tables.main_table(comparison)], comparison), *answer(comparison, folder), *cautions(comparison)]
-    )
+    effects = [table for group in comparison.groups if (table := ticks.effect_table(comparison, group)).rows]
+    shown = _marked([tables.main_table(comparison), *effects], comparison)
+    return to_text([*shown, *answer(comparison, folder), *cautions(comparison)])
 
 
 def _marked(blocks: list[Block], comparison: Comparison) -> list[Block]:
@@ -65,7 +65,7 @@ def compose(comparison: Comparison, place: PlaceFigure) -> Report:
         *([Bullets(notes)] if notes else []),
         *results,
         *_section("Claims", claims_section(sweep, Claims(**claims)) if claims else []),
-        *(Heading("Data"), *data_section(sweep.manifest.dataset)),
+        *(Heading("Data"), *data_sections(sweep)),
         *(Heading("Method"), *method_section(sweep)),
     ]
     shown = [block for block in blocks if not isinstance(block, Table) or block.rows]
@@ -83,6 +83,8 @@ def _results(comparison: Comparison, pictures: dict[str, list[Picture]]) -> list
     fades = [table for group, rows in groups.items() if (table := tables.fade_table(group, rows)).rows]
     title = METRICS[sweep.metric].title
     return [
+        *_section("Ablation", ticks.tick_blocks(comparison)),
+        *_section("Datasets", [across] if (across := ticks.dataset_table(comparison)).rows else []),
         *_section("Attention and ratio", [ratios] if ratios.rows or pictures["gain"] else []),
         *pictures["gain"],
         Heading("Cost"),
@@ -118,8 +120,8 @@ def _section(title: str, blocks: list[Block]) -> list[Block]:
 
 def _pictures(comparison: Comparison, place: PlaceFigure) -> dict[str, list[Picture]]:
     needs: dict[str, Callable[[Row], object]] = {
-        "gain": lambda row: row.gain and row.variant.spec.ratio,
-        "gates": lambda row: row.seeds and row.variant.spec.changes,
+        "gain": lambda row: row.gain and row.variant.spec.ratio and not row.variant.run.ticks,
+        "gates": lambda row: row.seeds and row.variant.spec.inserts,
     }
     pictures: dict[str, list[Picture]] = {}
     for name, caption in CAPTIONS.items():

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sweep.stats.differences import Estimate
 
-MISSING = "n/a"
+MISSING, TICK = "n/a", "✓"
 
 
 @dataclass(frozen=True)

@@ -105,9 +105,9 @@ def _parameters(comparison: Comparison, groups: Groups) -> Figure:
 
 
 def _sizes(comparison: Comparison, groups: Groups) -> Figure:
-    counts = comparison.sweep.manifest.dataset.splits["val"].scored_by_size
     figure, panels = _one_each(groups)
-    for axes, rows in panels:
+    for group, (axes, rows) in zip(groups, panels, strict=True):
+        counts = comparison.data(group).splits["val"].scored_by_size
         for position, metric in enumerate(SIZE_METRICS):
             for index, row in enumerate(rows):
                 _point(axes, position + 0.7 * ((index + 0.5) / len(rows) - 0.5), row, metric, index)
@@ -142,14 +142,14 @@ def _curves(_comparison: Comparison, groups: Groups) -> Figure:
 
 def _gates(comparison: Comparison, groups: Groups) -> Figure:
     sweep = comparison.sweep
-    gated = [row for row in next(iter(groups.values())) if row.seeds and row.variant.spec.changes]
+    gated = [row for row in next(iter(groups.values())) if row.seeds and row.variant.spec.inserts]
     row = max(gated, key=lambda row: row.mean(score(comparison.metric)) or 0)
     maps = row.variant.done[row.seeds[0]].folder.gate_maps()
     layers = maps.layers if maps else {}
     images = len(next(iter(layers.values()), [None]))
     figure, axes = _panels(images, len(layers) + 1, width=1.6, height=1.5)
     for index, panels in enumerate(axes):
-        sample = sweep.store.sample_file(sweep.manifest.dataset.fingerprint, index)
+        sample = sweep.store.sample_file(row.variant.spec.dataset, index)
         if sample.exists():
             panels[0].imshow(imread(sample))
         else:

@@ -11,7 +11,7 @@ from sweep.report.compare import LAST, TEST, Comparison, Row
 from sweep.store.records import EPOCH_COLUMNS, ClassScore
 
 Rows = list[dict[str, Any]]
-TEXT_COLUMNS = ("placement", "verdict", "against", "sha256", "gate_init", "cause")
+TEXT_COLUMNS = ("placement", "verdict", "against", "sha256", "gate_init", "cause", "with")
 WHOLE_COLUMNS = ("ratio", "params", "best_epoch")
 
 
@@ -59,19 +59,36 @@ def summary_rows(comparison: Comparison) -> Rows:
             | {"map_p_holm": row.finding("map").p, "map_verdict": row.verdict("map")}
             | {name: value for key in (LAST, TEST) for name, value in _exploratory(row, key).items()}
             | {"cause": next(iter(row.variant.failures.values()), None)}
+            | (_fields(result, "fresh_share") if "changes" in every_axis else {})
         )
     return rows
 
 
 def class_rows(comparison: Comparison) -> Rows:
-    data, every_axis = comparison.sweep.manifest.dataset, _every_axis(comparison.sweep)
+    every_axis = _every_axis(comparison.sweep)
     return [
         _variant_axes(row, every_axis)
-        | {"class": name, "objects": data.splits["val"].by_class[index]}
+        | {"class": name, "objects": comparison.data(group).splits["val"].by_class[index]}
         | {key: row.mean(class_score(index, key)) for key in ClassScore.model_fields}
-        for row in comparison.rows
-        for index, name in enumerate(data.names)
+        for group, rows in comparison.groups.items()
+        for row in rows
+        for index, name in enumerate(comparison.data(group).names)
     ]
+
+
+def effect_rows(comparison: Comparison) -> Rows:
+    rows = []
+    for group, effects in comparison.effects.items():
+        for effect in effects:
+            gain, finding = effect.gain, effect.finding()
+            low, high = (gain and gain.interval()) or (None, None)
+            rows.append(
+                {"group": group, "change": effect.names[0], "with": next(iter(effect.names[1:]), None)}
+                | {"metric": comparison.metric, "rows": len(effect.weights), "seeds": gain.seeds if gain else 0}
+                | {"effect": gain and gain.value, "effect_low": low, "effect_high": high}
+                | {"p_holm": finding.p, "verdict": finding.verdict, "exploratory": len(effect.names) > 1}
+            )
+    return rows
 
 
 def typed(rows: Rows) -> pd.DataFrame:
@@ -99,7 +116,8 @@ def _exploratory(row: Row, key: str) -> dict[str, Any]:
 def _every_axis(sweep: Sweep) -> dict[str, Any]:
     """So that the columns stand in the same order, although a baseline lacks its variants' axes."""
     fullest = sorted((run.extra_axes for run in sweep.manifest.runs), key=len, reverse=True)
-    return dict.fromkeys([*AXES, *(key for axes in fullest for key in axes)])
+    ticks = ["changes"] if any(run.ticks for run in sweep.manifest.runs) else []
+    return dict.fromkeys([*AXES, *(key for axes in fullest for key in axes), *ticks])
 
 
 def _variant_axes(row: Row, every_axis: dict[str, Any]) -> dict[str, Any]:

@@ -1,12 +1,14 @@
 """The data and the method: what a paper's ablation section has to state."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 
 from sweep.base.phrases import first_few
-from sweep.config.attentions import ATTENTIONS
-from sweep.config.families import FAMILIES
+from sweep.config.attentions import chain
+from sweep.config.changes import Replace
+from sweep.config.families import BACKBONE
 from sweep.config.metrics import METRICS
-from sweep.config.spec import RunSpec
+from sweep.config.spec import Run
 from sweep.report.collect import Finished, Sweep
 from sweep.report.document import Block, Bullets, Table
 from sweep.store.records import Audit, Environment
@@ -14,7 +16,13 @@ from sweep.store.records import Audit, Environment
 MAX_NAMED = 30
 
 
-def data_section(data: Audit) -> list[Block]:
+def data_sections(sweep: Sweep) -> list[Block]:
+    names = {run.spec.dataset: run.extra_axes.get("dataset") for run in sweep.manifest.runs}
+    return [block for data in sweep.manifest.datasets for block in _data_section(data, names.get(data.fingerprint))]
+
+
+def _data_section(data: Audit, name: str | None) -> list[Block]:
+    title = f"{name}: " if name else ""
     splits = [
         [name, *(f"{n:,}" for n in (s.images, s.background, sum(s.by_size), *s.by_size, sum(s.crowd_by_size)))]
         for name, s in data.splits.items()
@@ -22,10 +30,11 @@ def data_section(data: Audit) -> list[Block]:
     classes = [[name, *(f"{s.by_class[i]:,}" for s in data.splits.values())] for i, name in enumerate(data.names)]
     header = ["Split", "Images", "Without boxes", "Boxes", "Small", "Medium", "Large", "Of them ignored"]
     return [
-        f"{data.format} format, fingerprint {data.fingerprint[:12]}. Small is under 32×32 pixels of the original "
-        "image, and large from 96×96. Crowd regions and VOC's difficult objects are ignored in training and scoring.",
-        Table("Images and boxes", header, splits),
-        Table("Boxes by class", ["Class", *data.splits], classes),
+        f"{title}{data.format} format, fingerprint {data.fingerprint[:12]}. Small is under 32×32 pixels of the "
+        "original image, and large from 96×96. Crowd regions and VOC's difficult objects are ignored in training and "
+        "scoring.",
+        Table(f"{title}Images and boxes", header, splits),
+        Table(f"{title}Boxes by class", ["Class", *data.splits], classes),
         Bullets(data.notes or ["The audit found nothing to mend or to warn of."]),
     ]
 
@@ -72,15 +81,32 @@ def eager_runs(sweep: Sweep) -> list[str]:
     ]
 
 
+def inexact_runs(sweep: Sweep) -> list[str]:
+    runs: dict[str, list[str]] = {}
+    for done in sweep.finished():
+        for why in dict.fromkeys(found.why_inexact for found in done.result.environments if found.why_inexact):
+            runs.setdefault(why, []).append(done.folder.run.label)
+    return [
+        f"These runs cannot be repeated or resumed to the bit, because {why} on a GPU: {first_few(labels, MAX_NAMED)}. "
+        "Their scores are as sound as any other run's."
+        for why, labels in runs.items()
+    ]
+
+
 def method_section(sweep: Sweep) -> list[Block]:
     finished = sweep.finished()
     environments = [environment for done in finished for environment in done.result.environments]
-    limit = sweep.manifest.dataset.splits["val"].detection_limit
-    by_topic = zip(*(_model_facts(run.spec) for run in sweep.manifest.runs), strict=True)
+    limit = " or ".join(_distinct([str(data.splits["val"].detection_limit) for data in sweep.manifest.datasets]))
+    variants = (variant for group in sweep.groups.values() for variant in group)
+    facts = sorted((fact for variant in variants for fact in _model_facts(variant.run)), key=lambda fact: fact[0])
+    changes = _changes(sweep)
+    as_far_as = ", as far as their layers and recipes match" if changes else ""
     items = [
         f"Seeds: {', '.join(map(str, sweep.seeds))}. Within a seed, a baseline and its variants start from the same "
-        "weights and see the same batches.",
-        *(fact for facts in by_topic for fact in facts if fact),
+        f"weights and see the same batches{as_far_as}.",
+        *changes,
+        *(fact for _, fact in facts),
+        *(fact for done in finished for fact in _head(done)),
         *map(_optimizer, finished),
         "Scores are those of the EMA weights at the epoch with the highest validation mAP50-95, without early "
         f"stopping. Every AP follows COCO's protocol, with up to {limit} detections for each image and class.",
@@ -96,25 +122,42 @@ def method_section(sweep: Sweep) -> list[Block]:
     return [Bullets(_distinct(items)), f"Recipe: {_recipe(sweep)}."]
 
 
-def _model_facts(spec: RunSpec) -> tuple[str, ...]:
-    """A sentence, or none, on each topic."""
-    weights = f"{spec.model} starts from pretrained weights with SHA-256 {spec.train.pretrained}."
-    head = "one-to-many head, with NMS" if spec.train.nms else "one-to-one head, without NMS"
-    gates = ("", "", "")
-    if insert := spec.insert:
-        what = f"a module with SHA-256 {insert.module}" if insert.module else ATTENTIONS[insert.attention].description
-        gates = (
-            f"{insert.attention}: {what}.",
-            f"Placement {insert.placement}: after layers {', '.join(map(str, insert.layers))}.",
-            f"Gates start {'as the identity' if insert.start == 'identity' else 'at random'}.",
-        )
-    has_two_heads = FAMILIES[spec.family].has_nms_free_head
-    start = weights if spec.train.pretrained else "Trained from scratch."
-    return start, *gates, f"{spec.family.upper()} is scored on its {head}." if has_two_heads else ""
+def _model_facts(run: Run) -> Iterator[tuple[int, str]]:
+    """Sentences, each with the rank of its topic."""
+    spec, recipe = run.spec, run.spec.recipe
+    weights = f"{spec.model} starts from pretrained weights with SHA-256 {recipe.pretrained}."
+    yield 0, weights if recipe.pretrained else "Trained from scratch."
+    if spec.network.model_file and not spec.is_continued:
+        yield 0, f"{spec.network.model} is a YAML whose content has SHA-256 {spec.network.model_file}."
+    for insert in spec.inserts:
+        parts = [] if insert.module else [part.description for part in chain(insert.attention)]
+        yield 1, f"{insert.attention}: {'; then '.join(parts) or f'a module with SHA-256 {insert.module}'}."
+        of_model = "" if insert.layers == BACKBONE.get(insert.placement) else f" of {spec.network.family}"
+        yield 2, f"Placement {insert.placement}: after layers {', '.join(map(str, insert.layers))}{of_model}."
+        yield 3, f"Gates start {'as the identity' if insert.start == 'identity' else 'at random'}."
+    for change in spec.of_kind(Replace):
+        new = change.new + (f", with SHA-256 {change.module}," if change.module else "")
+        yield 4, f"{new} replaces {change.old} at layers {', '.join(map(str, change.layers))} of {spec.network.family}."
+
+
+def _head(done: Finished) -> list[str]:
+    spec = done.folder.run.spec
+    head = "one-to-many head, with NMS" if spec.recipe.nms else "one-to-one head, without NMS"
+    has_two = done.result.has_two_heads or spec.network.family == "yolo26"  # format 1 does not record it
+    return [f"{spec.network.family.upper()} is scored on its {head}."] if has_two else []
+
+
+def _changes(sweep: Sweep) -> list[str]:
+    def words(value: object) -> str:
+        if isinstance(value, dict):
+            return ", ".join(f"{key} {words(item)}" for key, item in value.items())
+        return re.split(r"[\\/](?=[^\\/]*\.(?:py:|ya?ml$|pt$))", str(value))[-1]  # without its folder
+
+    return [f"Change {name}: {words(tick)}." for name, tick in sweep.manifest.config.get("changes", {}).items()]
 
 
 def _optimizer(done: Finished) -> str:
-    chosen = " (chosen by auto)" if done.folder.run.spec.train.optimizer == "auto" else ""
+    chosen = " (chosen by auto)" if done.folder.run.spec.recipe.optimizer == "auto" else ""
     return f"Optimizer: {done.result.optimizer}{chosen} at lr0 {done.result.lr0:g}."
 
 
@@ -123,7 +166,7 @@ def _recipe(sweep: Sweep) -> str:
     values = {
         key: _distinct([str("auto" if r[key] is None else r[key]).lower() for r in recipes]) for key in recipes[0]
     }
-    starts = _distinct([change.start for run in sweep.manifest.runs for change in run.spec.changes])
+    starts = _distinct([change.start for run in sweep.manifest.runs for change in run.spec.inserts])
     values |= {"gate_init": starts} if starts else {}
     return ", ".join(f"{key}={' or '.join(found)}" for key, found in values.items())
 

@@ -4,6 +4,7 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
 from sweep.base.errors import InputError
+from sweep.config.attentions import USER_MODULE
 from sweep.store.sweep_folder import SweepStore
 
 SITE_KEYS = ("device", "backend", "slurm")  # they name accounts and machines, and change no result
@@ -29,5 +30,7 @@ def _without_folders(value: Any) -> Any:
         return {key: _without_folders(item) for key, item in value.items()}
     if isinstance(value, list):
         return [*map(_without_folders, value)]
+    if isinstance(value, str) and (module := USER_MODULE.fullmatch(value)):  # its call may hold a slash
+        return _without_folders(module["file"]) + value[module.end("file") :]
     readings = (PurePosixPath(value), PureWindowsPath(value)) if isinstance(value, str) else ()
     return next((path.name for path in readings if path.is_absolute()), value)

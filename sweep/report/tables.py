@@ -35,17 +35,21 @@ def extra(row: Row, measure: Measure) -> float | None:
     return None if mine is None or theirs is None else mine - theirs
 
 
-def _versus(comparison: Comparison) -> str:
+def versus(comparison: Comparison) -> str:
     return f"Δ from {comparison.against or 'baseline'}"
 
 
-def _mean(row: Row, measure: Measure) -> str:
+def mean_cell(row: Row, measure: Measure) -> str:
     return mean_and_std(row.mean(measure), row.std(measure))
 
 
-def _verdict(row: Row) -> str:
+def verdict_cell(row: Row) -> str:
     causes = row.variant.failures.values()
     return f"{FAILED}: {next(iter(causes))[:MAX_CAUSE]}" if causes else row.verdict() or MISSING
+
+
+def fresh_share(row: Row) -> str:
+    return number(row.mean(lambda done: done.result.fresh_share), ".1%") if row.variant.spec.changes else MISSING
 
 
 def _beside(comparison: Comparison, *metrics: str) -> list[str]:
@@ -55,19 +59,22 @@ def _beside(comparison: Comparison, *metrics: str) -> list[str]:
 def main_table(comparison: Comparison) -> Table:
     """The whole sweep, narrow enough for a terminal."""
     others = _beside(comparison, "map", "map50", *SIZE_METRICS)
+    has_ticks = any(row.variant.run.ticks for row in comparison.rows)
     rows = [
         [
             row.variant.run.variant_label,
             number(row.mean(lambda done: done.result.params / 1e6), ".3f"),
-            _mean(row, score(comparison.metric)),
+            mean_cell(row, score(comparison.metric)),
             with_interval(row.gain),
             *(points(row.mean(score(metric)), ".1f") for metric in others),
-            _verdict(row),
+            *([fresh_share(row)] if has_ticks else []),
+            verdict_cell(row),
         ]
         for row in comparison.rows
     ]
     titles = [METRICS[metric].title for metric in (comparison.metric, *others)]
-    header = ["Variant", "Params (M)", titles[0], _versus(comparison), *titles[1:], "Verdict"]
+    header = ["Variant", "Params (M)", titles[0], versus(comparison), *titles[1:]]
+    header += ["Fresh", "Verdict"] if has_ticks else ["Verdict"]
     return Table("Validation, best epoch, in points", header, rows, (0, len(header) - 1))
 
 
@@ -84,7 +91,7 @@ def cost_table(group: str, rows: list[Row]) -> Table:
         for row in rows
     ]
     header = ["Variant", "Parameters", "Δ", "GFLOPs", "Δ", "Latency (ms)"]
-    return Table(f"{group}: cost at {rows[0].variant.spec.train.imgsz} px", header, cells)
+    return Table(f"{group}: cost at {rows[0].variant.spec.recipe.imgsz} px", header, cells)
 
 
 def map_table(comparison: Comparison, group: str) -> Table:
@@ -93,42 +100,46 @@ def map_table(comparison: Comparison, group: str) -> Table:
         [
             row.variant.name,
             str(len(row.seeds)),
-            _mean(row, score(comparison.metric)),
+            mean_cell(row, score(comparison.metric)),
             with_interval(row.gain),
             number(row.finding().p, ".3g"),
-            _verdict(row),
-            *(_mean(row, score(metric)) for metric in others),
+            verdict_cell(row),
+            *(mean_cell(row, score(metric)) for metric in others),
         ]
         for row in comparison.groups[group]
     ]
     titles = [METRICS[metric].title for metric in (comparison.metric, *others)]
-    header = ["Variant", "Seeds", titles[0], _versus(comparison), "p (corrected)", "Verdict", *titles[1:]]
+    header = ["Variant", "Seeds", titles[0], versus(comparison), "p (corrected)", "Verdict", *titles[1:]]
     return Table(f"{group}: mAP on validation, best epoch", header, cells, (0, 5))
 
 
 def checkpoint_table(comparison: Comparison, group: str) -> Table:
     views = {LAST: ("Last, val", last_score(comparison.metric))}
-    if "test" in comparison.sweep.manifest.dataset.splits:
+    if "test" in comparison.data(group).splits:
         views[TEST] = "Best, test", score_on_test(comparison.metric)
     header, rows = ["Variant", "Best epoch"], comparison.groups[group]
     cells = [[row.variant.name, number(row.mean(lambda done: done.result.best_epoch), ".1f")] for row in rows]
     for key, (title, measure) in views.items():
         header += [title, "Δ", "Reads as"]
         for line, row in zip(cells, rows, strict=True):
-            line += [_mean(row, measure), with_interval(row.finding(key).estimate), row.verdict(key) or MISSING]
+            line += [mean_cell(row, measure), with_interval(row.finding(key).estimate), row.verdict(key) or MISSING]
     caption = f"{group}: {METRICS[comparison.metric].title} at other checkpoints, exploratory"
     return Table(caption, header, cells, (0, 4, 7))
 
 
 def size_table(comparison: Comparison, group: str) -> Table:
-    counts = comparison.sweep.manifest.dataset.splits["val"].scored_by_size
+    counts = comparison.data(group).splits["val"].scored_by_size
     header = ["Variant"]
     for metric, count in zip(SIZE_METRICS, counts, strict=True):
         header += [f"{METRICS[metric].title} (n = {count:,})", "Δ"]
     cells = [
         [
             row.variant.name,
-            *(cell for m in SIZE_METRICS for cell in (_mean(row, score(m)), with_interval(row.finding(m).estimate))),
+            *(
+                cell
+                for m in SIZE_METRICS
+                for cell in (mean_cell(row, score(m)), with_interval(row.finding(m).estimate))
+            ),
         ]
         for row in comparison.groups[group]
     ]
@@ -136,7 +147,7 @@ def size_table(comparison: Comparison, group: str) -> Table:
 
 
 def class_tables(comparison: Comparison, group: str) -> Iterator[Table]:
-    data, rows = comparison.sweep.manifest.dataset, comparison.groups[group]
+    data, rows = comparison.data(group), comparison.groups[group]
 
     def cell(row: Row, index: int) -> str:
         means = [row.mean(class_score(index, key)) for key in ("ap", "precision", "recall")]
@@ -163,7 +174,7 @@ def ratio_table(comparison: Comparison) -> Table:
         for series in found
         if (ranking := rank(comparison, series))
     ]
-    header = ["Model", "Attention", _versus(comparison), "Verdict", "Ratios differ", "Best ratio"]
+    header = ["Model", "Attention", versus(comparison), "Verdict", "Ratios differ", "Best ratio"]
     return Table(
         f"{METRICS[comparison.metric].title} over all of an attention's ratios", header, cells, (0, 1, 3, 4, 5)
     )

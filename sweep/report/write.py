@@ -23,6 +23,8 @@ def write_report(store: SweepStore, against: str | None = None) -> Comparison:
     write_atomically(store.table_file("runs"), to_csv(frames.run_rows(comparison.sweep)))
     write_atomically(store.table_file("summary"), to_csv(frames.summary_rows(comparison)))
     write_atomically(store.table_file("classes"), to_csv(frames.class_rows(comparison)))
+    if effects := frames.effect_rows(comparison):
+        write_atomically(store.table_file("effects"), to_csv(effects))
     write_atomically(store.latex_file, to_latex(report.result_tables))
     write_atomically(store.report_file, to_markdown(TITLE, report.whole))
     return comparison

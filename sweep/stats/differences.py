@@ -1,8 +1,8 @@
 """Differences between variants, with seeds as blocks."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -85,6 +85,20 @@ class Blocks:
         variance = max(pooled, _variance(pairs[known]), typical if len(variants) == 1 else 0)
         shared = _variance(shared_luck[known])
         return Estimate(value, seeds, math.sqrt(variance / seeds), self._degrees, math.sqrt(shared / seeds))
+
+    def weighted(self, weights: Mapping[int, float]) -> Estimate | None:
+        """A sum of variants whose weights cancel, over the seeds that all of them have."""
+        if len(weights) == 2:
+            return self.difference(*sorted(weights, key=weights.__getitem__, reverse=True))
+        factors = np.array([*weights.values()])
+        sums = factors @ self._table[[*weights]]
+        estimate = mean_of(sums) if weights else None
+        if estimate is None or estimate.error is None:
+            return estimate
+        # Only the variants that have a part in it tell of its noise.
+        own = Blocks(self._table[[*weights]][:, ~np.isnan(sums)])
+        pooled = math.sqrt(own._variance * (factors @ factors) / estimate.seeds)
+        return replace(estimate, error=max(pooled, estimate.error), degrees=own._degrees)
 
     def p_all_alike(self) -> float | None:
         """The F test that the variants differ, over the seeds that all of them have."""

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from sweep.base.record import Record
 from sweep.config.metrics import METRICS
 from sweep.config.recipe import Start
-from sweep.config.spec import Run
+from sweep.config.spec import Run, RunSpec
 
 FORMAT = 2
 LOSSES = ("box", "cls", "dfl")
@@ -55,6 +55,7 @@ class Manifest(Record):
     format: int = FORMAT
     config: dict[str, Any]
     dataset: Audit
+    further_datasets: tuple[Audit, ...] = ()
     claims: dict[str, Any] | None
     versions: dict[str, str]
     hardware: str
@@ -68,6 +69,13 @@ class Manifest(Record):
     @property
     def metric(self) -> str:
         return self.config.get("metric", "map")
+
+    @property
+    def datasets(self) -> tuple[Audit, ...]:
+        return self.dataset, *self.further_datasets
+
+    def data_of(self, spec: RunSpec) -> Audit:
+        return next(audit for audit in self.datasets if audit.fingerprint == spec.dataset)
 
     @property
     def asked(self) -> list[Run]:
@@ -92,6 +100,7 @@ class Environment(Record):
     step: Literal["eager", "graphed"]
     versions: dict[str, str]
     why_eager: str | None = None  # on a GPU
+    why_inexact: str | None = None
 
 
 class ClassScore(Record):
@@ -137,6 +146,8 @@ class Result(Record):
     seconds: float
     gates: tuple[GateStats, ...]
     environments: tuple[Environment, ...]
+    fresh_share: float | None = None  # of its parameters: those that did not start as its baseline's
+    has_two_heads: bool | None = None
 
 
 class GateMaps(Record):

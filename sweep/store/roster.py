@@ -5,6 +5,7 @@ Otherwise, narrowing a grid to its leader would leave less to correct for, and t
 
 from collections.abc import Iterable, Sequence
 
+from sweep.base.files import digest
 from sweep.config.recipe import Recipe
 from sweep.config.spec import VARIANT_AXES, Run, RunSpec, axis_text
 
@@ -57,15 +58,24 @@ def _labelled(asked: Sequence[Run], aside: Sequence[Run], before: Sequence[Run])
     known = [run for run in (*asked, *before) if run.spec.group in groups]
     keys = [key for run in asked for key in run.extra_axes]
     keys = list(dict.fromkeys([*keys, *(key for run in known for key in run.extra_axes if key not in VARIANT_AXES)]))
+    if len(models := {(run.spec.model, run.spec.model_file) for run in (*asked, *aside)}) > len(dict(models)):
+        keys = list(dict.fromkeys([*keys, "model_file"]))  # a user's YAML has been edited
     weights = {
         run.spec.train.pretrained: run.extra_axes["pretrained"] for run in known if "pretrained" in run.extra_axes
     }
 
+    datasets = _dataset_names(known)
+
     def text(spec: RunSpec, key: str) -> str:
-        if key in VARIANT_AXES:
-            return "+".join(
-                change.start if key == "gate_init" else (change.module or "")[:8] for change in spec.changes
-            )
+        if key == "gate_init":
+            return "+".join(insert.start for insert in spec.inserts)
+        if key == "module":
+            is_one_module = len(spec.changes) == 1 and spec.insert and spec.modules
+            return (spec.modules[0] if is_one_module else digest(repr(spec.changes)))[:8] if spec.changes else ""
+        if key == "dataset":
+            return datasets[spec.dataset]
+        if key == "model_file":
+            return (spec.model_file or "")[:8]
         value = getattr(spec.train, key)
         return weights.get(value, axis_text(value)[:8]) if key == "pretrained" else axis_text(value)
 
@@ -80,10 +90,21 @@ def _labelled(asked: Sequence[Run], aside: Sequence[Run], before: Sequence[Run])
             namesake = specs_by_label.setdefault(run.variant_label, variant)
             if namesake == variant or "module" in wanted:
                 break
-            # An earlier start, or an earlier text of a user's module.
-            wanted.append("module" if text(namesake, "gate_init") == text(variant, "gate_init") else "gate_init")
+            # An earlier start, or an earlier text of a user's module or of a change.
+            is_start = "gate_init" not in wanted and text(namesake, "gate_init") not in ("", text(variant, "gate_init"))
+            wanted.append("gate_init" if is_start else "module")
         runs.append(run)
     return runs
+
+
+def _dataset_names(runs: Sequence[Run]) -> dict[str, str]:
+    """By fingerprint. An earlier state of a dataset leaves its name to the present one."""
+    names: dict[str, str] = {}
+    for run in sorted(runs, key=lambda run: "dataset" not in run.extra_axes):
+        if run.spec.dataset not in names:
+            name = run.extra_axes.get("dataset", run.spec.dataset[:8])
+            names[run.spec.dataset] = f"{name}-{run.spec.dataset[:8]}" if name in names.values() else name
+    return names
 
 
 def _in_order(runs: Sequence[Run], pattern: Sequence[Run]) -> list[Run]:

@@ -23,7 +23,7 @@ from sweep.store.records import FORMAT, Manifest, Profile
 from sweep.store.roster import roster
 from sweep.store.run_folder import RunFolder
 
-TABLES = ("runs", "summary", "classes")
+TABLES = ("runs", "summary", "classes", "effects")
 
 
 class SweepStore:

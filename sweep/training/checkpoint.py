@@ -41,6 +41,8 @@ class Checkpoints:
             self.history.environments.append(environment.model_dump())
             if environment.why_eager:
                 self._folder.log(f"training without CUDA graphs: {environment.why_eager}")
+            if environment.why_inexact:
+                self._folder.log(f"this run cannot be repeated or resumed exactly: {environment.why_inexact}")
 
     def save(self, state: dict[str, Any]) -> None:
         content = io.BytesIO()

@@ -34,7 +34,7 @@ class Evaluation:
 
     def __init__(self, learner: Learner, split: Split, detection_limit: int) -> None:
         self._learner, self._split = learner, split
-        recipe = learner.spec.train
+        recipe = learner.spec.recipe
         self._max_det = recipe.max_det if detection_limit == COCO_DETECTIONS else max(recipe.max_det, detection_limit)
         learner.ema.ema.set_head_attr(max_det=self._max_det, agnostic_nms=recipe.agnostic_nms)
         self._losses: list[Tensor] = []
@@ -49,7 +49,7 @@ class Evaluation:
         self._losses.append(learner.loss.parts(outputs, batch.targets))
         predictions = decode(model, outputs, learner.loss.strides)
         self._collect()
-        found = (predictions if model.end2end else candidates(predictions, learner.spec.train.conf)).cpu().numpy()
+        found = (predictions if model.end2end else candidates(predictions, learner.spec.recipe.conf)).cpu().numpy()
         finish = partial(self._in_original_pixels, batch.images.shape[2:])
         if learner.compute.is_cuda:
             self._pending = _threads().map(finish, batch.origins, found)
@@ -57,7 +57,7 @@ class Evaluation:
             self._rows += map(finish, batch.origins, found)
 
     def _in_original_pixels(self, shape: torch.Size, origin: tuple[int, Any], found: Rows) -> NDArray[np.float64]:
-        (index, ratio_pad), recipe = origin, self._learner.spec.train
+        (index, ratio_pad), recipe = origin, self._learner.spec.recipe
         found = suppress(found, recipe, self._max_det) if recipe.nms else found[found[:, 4] > recipe.conf]
         rows = found[np.isfinite(found).all(1)].astype(np.float64)
         boxes = scale_boxes(shape, rows[:, :4], self._split.sizes[index][::-1], ratio_pad)

@@ -24,7 +24,7 @@ def finish(learner: Learner, checkpoints: Checkpoints, folder: RunFolder, cache:
     model.load_state_dict(checkpoints.best_weights)
     write_atomically(folder.weights("best"), weights_file(model, spec))
 
-    val = cache.images("val", spec.train.imgsz)
+    val = cache.images("val", spec.recipe.imgsz)
     gates, maps = measure.observe_gates(model, val, learner.compute)
     if gates:
         folder.write_gate_maps(maps)
@@ -33,7 +33,7 @@ def finish(learner: Learner, checkpoints: Checkpoints, folder: RunFolder, cache:
     learner.compute.place(fused)
     result = Result(
         params=measure.count_parameters(model),
-        gflops=measure.gflops(fused, spec.train.imgsz),
+        gflops=measure.gflops(fused, spec.recipe.imgsz),
         best_epoch=history.best_epoch,
         best=history.best_scores,
         map_last=history.epochs[-1]["map"],
@@ -41,9 +41,11 @@ def finish(learner: Learner, checkpoints: Checkpoints, folder: RunFolder, cache:
         weights_sha256=sha256,
         optimizer=learner.schedule.name,
         lr0=learner.schedule.lr0,
-        latency_ms=measure.latency_ms(fused, spec.train.imgsz, learner.compute),
+        latency_ms=measure.latency_ms(fused, spec.recipe.imgsz, learner.compute),
         seconds=round(sum(row["seconds"] for row in history.epochs), 2),
         gates=gates,
+        fresh_share=model.fresh_share,
+        has_two_heads=getattr(model.model[-1], "one2one_cv2", None) is not None,
         environments=history.environments,
     )
     folder.write_result(result)
@@ -51,10 +53,10 @@ def finish(learner: Learner, checkpoints: Checkpoints, folder: RunFolder, cache:
 
 
 def _score_test_split(learner: Learner, cache: ImageCache) -> Scores:
-    images = cache.images("test", learner.spec.train.imgsz)
+    images = cache.images("test", learner.spec.recipe.imgsz)
     scorer = Scorer(images.split, len(cache.dataset.names))
     evaluation = Evaluation(learner, images.split, scorer.limit)
-    for batch in ValidationStream(images, learner.spec.train, learner.compute, workers=0):
+    for batch in ValidationStream(images, learner.spec, learner.compute, workers=0):
         evaluation.add(batch)
     return scorer.score(evaluation.detections())
 

@@ -93,7 +93,7 @@ class Graphs:
     """One model's recordings. Under `exact` each gives the eager result to the bit, so none shows in a result."""
 
     def __init__(self, recorder: Recorder, *, exact: bool) -> None:
-        self.recorder, self._exact = recorder, exact
+        self.recorder, self.exact = recorder, exact
         self.why_eager: str | None = None
         self._replays: dict[Hashable, Work] = {}
         self._needed: int | None = None
@@ -132,7 +132,7 @@ class Graphs:
         if not effect.isfinite():  # an overflow would prove nothing, so a later step tries again
             return
         replay = self.recorder.capture(work)
-        if (outcome(replay) - eager).norm() <= (0 if self._exact else TOLERANCE) * effect:
+        if (outcome(replay) - eager).norm() <= (0 if self.exact else TOLERANCE) * effect:
             self._replays[key] = replay
         else:
             self._replays.clear()

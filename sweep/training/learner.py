@@ -18,6 +18,7 @@ from sweep.models.head import head_outputs
 from sweep.planning.sources import Sources
 from sweep.store.records import LOSSES, Audit, SplitCounts
 from sweep.training.device import Compute
+from sweep.training.exactness import watching_exactness
 from sweep.training.graphs import Graphs, Recorder, Trial
 from sweep.training.loss import DetectionLoss
 from sweep.training.schedule import Schedule
@@ -33,7 +34,7 @@ class Learner:
     def __init__(
         self, spec: RunSpec, data: Audit, sources: Sources, compute: Compute, recorder: Recorder | None = None
     ) -> None:
-        recipe, train = spec.train, data.splits["train"]
+        recipe, train = spec.recipe, data.splits["train"]
         self.spec, self.compute, self.precision = spec, compute, compute.precision(recipe)
         self.model = build_model(spec, data.names, sources)
         compute.place(self.model)
@@ -43,6 +44,8 @@ class Learner:
         self.updater = Updater(self.model, self.schedule, scaled=self.precision == torch.float16)
         self.ema = self.updater.ema
         self.graphs = Graphs(recorder, exact=recipe.deterministic) if recorder else None
+        self.why_inexact: str | None = None
+        self._is_watched = not compute.is_cuda
         self._full_batch = min(recipe.batch, train.images)
 
         self.step = 0  # steps taken, counted over the whole run
@@ -52,6 +55,16 @@ class Learner:
         self._loss_sums, self._finite_steps, self._non_finite_streak = self._tally.split([len(LOSSES), 1, 1])
 
     def train_step(self, batch: Batch) -> None:
+        if self._is_watched:
+            return self._step(batch)
+        with watching_exactness() as reasons:
+            self._step(batch)
+        self._is_watched, self.why_inexact = True, next(iter(reasons), None)
+        if self.graphs and reasons:
+            self.graphs.exact = False
+        return None
+
+    def _step(self, batch: Batch) -> None:
         self.loss.set_epoch(self.step // self.schedule.per_epoch)
         self._seed()
         if self.graphs and len(batch.images) == self._full_batch:

@@ -13,7 +13,7 @@ from sweep.config.recipe import Recipe
 from sweep.models.anchors import Anchors
 from sweep.models.head import Outputs
 from sweep.training.assign import Rule, Truth, assign
-from sweep.training.overlap import Overlap, complete_iou
+from sweep.training.overlap import OVERLAPS
 
 ONE_TO_MANY, ONE_TO_ONE = Rule(claims=10, one_each=False), Rule(claims=7, one_each=True)
 # Over a run, YOLO26 moves the loss's weight from its one-to-many head to its one-to-one head.
@@ -21,17 +21,11 @@ FIRST_ONE_TO_MANY_SHARE, LAST_ONE_TO_MANY_SHARE = 0.8, 0.1
 
 
 class DetectionLoss:
-    def __init__(
-        self,
-        model: DetectionModel,
-        recipe: Recipe,
-        class_weights: Tensor | None = None,
-        box_overlap: Overlap = complete_iou,
-    ) -> None:
-        """`box_overlap` is the box loss's. The assignment always goes by CIoU."""
+    def __init__(self, model: DetectionModel, recipe: Recipe, class_weights: Tensor | None = None) -> None:
+        """`box_iou` changes the box loss alone. The assignment always goes by CIoU."""
         device = next(model.parameters()).device
         self.strides: tuple[float, ...] = tuple(model.stride.tolist())
-        self._recipe, self._box_overlap = recipe, box_overlap
+        self._recipe, self._box_overlap = recipe, OVERLAPS[recipe.box_iou]
         self._class_weights = None if class_weights is None else class_weights.to(device)[:, None]
         self._one_to_many_share = torch.full((), FIRST_ONE_TO_MANY_SHARE, device=device)
 

@@ -14,7 +14,7 @@ from torch.nn.functional import adaptive_avg_pool2d
 from torch.utils.flop_counter import FlopCounterMode
 from ultralytics.nn.tasks import DetectionModel
 
-from sweep.config.recipe import round_up_to_stride
+from sweep.config.recipe import STRIDE, round_up_to_stride
 from sweep.data.image_cache import SplitImages
 from sweep.data.pixels import resize
 from sweep.models.gates import FadeIn, gates_of
@@ -70,7 +70,7 @@ def latency_ms(model: DetectionModel, imgsz: int, compute: Compute) -> float:
 def observe_gates(model: DetectionModel, images: SplitImages, compute: Compute) -> tuple[list[GateStats], GateMaps]:
     """A gate's value is its output over its input. Its spread is the standard deviation over positions, in each
     channel, averaged over channels and images."""
-    gates = gates_of(model)
+    gates, stride = gates_of(model), max(int(model.stride.max()), STRIDE)
     stats: dict[int, list[tuple[float, float, float]]] = {layer: [] for layer in gates}
     maps: dict[int, list[list[list[float]]]] = {layer: [] for layer in gates}
 
@@ -90,7 +90,7 @@ def observe_gates(model: DetectionModel, images: SplitImages, compute: Compute) 
     hooks = [gate.register_forward_hook(observer(layer)) for layer, gate in gates.items()]
     for index in range(min(len(images.split), GATE_IMAGES) if gates else 0):
         # Stretched to whole strides, not padded: a border would count as spread.
-        width, height = map(round_up_to_stride, images.sizes[index].tolist())
+        width, height = (round_up_to_stride(side, stride) for side in images.sizes[index].tolist())
         rgb = resize(images[index], width, height)[..., ::-1].copy()
         model(compute.as_input(torch.from_numpy(rgb).permute(2, 0, 1)[None]))
     for hook in hooks:

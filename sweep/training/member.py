@@ -33,7 +33,7 @@ class Member:
         self.folder, self._writer = folder, writer
         recorder = graphs if isinstance(graphs, Recorder) else None
         self._why_no_recorder = graphs if isinstance(graphs, str) else None
-        self.learner = Learner(folder.run.spec, job.dataset.audit, job.sources, compute, recorder)
+        self.learner = Learner(folder.run.spec, job.dataset_of(folder.run.spec).audit, job.sources, compute, recorder)
         self.checkpoints = Checkpoints(folder)
         self.seconds = 0.0  # spent on the current epoch
         if state := self.checkpoints.load():
@@ -54,7 +54,7 @@ class Member:
 
     @property
     def is_trained(self) -> bool:
-        return self.epochs_scored == self.learner.spec.train.epochs
+        return self.epochs_scored == self.learner.spec.recipe.epochs
 
     @property
     def why_eager(self) -> str | None:
@@ -86,6 +86,7 @@ class Member:
             step="graphed" if self.learner.graphs and not self.why_eager else "eager",
             versions=versions() | {"numpy": np.__version__, "opencv": cv2.__version__},
             why_eager=self.why_eager,
+            why_inexact=self.learner.why_inexact,
         )
 
         def write() -> None:

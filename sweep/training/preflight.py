@@ -1,73 +1,51 @@
 """What can only be checked with torch, checked before anything trains."""
 
-import traceback
 from collections.abc import Sequence
 
 import torch
 
 from sweep.base import machine
-from sweep.base.errors import InputError, describe
-from sweep.config.recipe import STRIDE
+from sweep.base.errors import InputError
+from sweep.config.changes import Replace
 from sweep.config.spec import RunSpec
-from sweep.models.build import build_model, freeze
-from sweep.models.checking import check_gate
-from sweep.models.gates import make_gate, output_channels
 from sweep.planning import costs
-from sweep.planning.job import Job
+from sweep.planning.job import Checked, Job
 from sweep.planning.shares import MAX_SHARE
-from sweep.planning.sources import UserModule
 from sweep.training.assign import PAIRS
 from sweep.training.device import Compute, is_out_of_memory, offer_profile, resolve_devices
 from sweep.training.evaluate import Evaluation
 from sweep.training.learner import Learner
 from sweep.training.stream import Batch
 from sweep.training.targets import pad_targets
+from sweep.training.trying import try_model
 
 # Room for the fragments that several models leave in the allocator.
 SPARE_SHARE_OF_GPU = 0.03
 
 
-def check(job: Job, specs: Sequence[RunSpec], request: str | None) -> list[str]:
-    """Returns the devices for `request`. None checks the models alone, as on a cluster's login node."""
+def check(job: Job, specs: Sequence[RunSpec], request: str | None) -> Checked:
+    """A `request` of None checks the models alone, on the CPU, as on a cluster's login node."""
     devices = resolve_devices(request) if request else []
-    # A spec that needs no file of the user's and freezes nothing is known to build.
-    suspects = {
-        (s.model, tuple(change for change in s.changes if change.module), s.train.pretrained, s.train.freeze): s
-        for s in reversed(specs)
-        if _user_module(s, job) or s.train.pretrained or s.train.freeze
-    }
-    for spec in suspects.values():
-        _check_model(spec, job)
-    if "cpu" in devices:  # a worker on each core, but no more than the memory holds
-        return devices[: max(machine.free_memory() // max(map(costs.cpu_worker_bytes, specs)), 1)]
-    if devices:
-        check_memory(job, specs, min(devices, key=lambda device: torch.cuda.mem_get_info(device)[0]))
-    return devices
+    on_gpu = bool(devices) and "cpu" not in devices
+    device = min(devices, key=lambda device: torch.cuda.mem_get_info(device)[0]) if on_gpu else "cpu"
+    compute = Compute.start(device, offer_profile(device), deterministic=specs[0].recipe.deterministic)
+    suspects = {kind: spec for spec in reversed(specs) if (kind := _what_may_fail(spec))}
+    notes = [note for spec in reversed(suspects.values()) for note in try_model(spec, job, compute)]
+    if on_gpu:
+        check_memory(job, specs, device)
+    elif devices:  # a worker on each core, but no more than the memory holds
+        hungriest = max(costs.cpu_worker_bytes(spec, job.sources) for spec in specs)
+        devices = devices[: max(machine.free_memory() // hungriest, 1)]
+    return Checked(devices, list(dict.fromkeys(notes)))
 
 
-def _user_module(spec: RunSpec, job: Job) -> UserModule | None:
-    return next((job.sources.modules[change.module] for change in spec.changes if change.module), None)
-
-
-def _check_model(spec: RunSpec, job: Job) -> None:
-    user = _user_module(spec, job)
-    try:
-        model = build_model(spec.model_copy(update={"changes": ()}), job.dataset.names, job.sources)
-        for change in (change for change in spec.changes if change.module):
-            for channels in output_channels(model, change.layers).values():
-                # Bare, since a fade-in would hide a module that passes no gradient.
-                check_gate(make_gate(change.model_copy(update={"start": "random"}), channels, job.sources), channels)
-    except Exception as error:
-        if user is None or isinstance(error, InputError):
-            raise
-        lines = [f":{f.lineno}" for f in traceback.extract_tb(error.__traceback__) if f.filename == str(user.file)]
-        raise InputError(f"{user.file}{''.join(lines[-1:])}: {user.name}: {describe(error)}") from None
-    modules = dict(model.model.named_modules())
-    if unknown := [layer for layer in spec.train.freeze if layer not in modules]:
-        raise InputError(f"train.freeze: {spec.model} has no layer {unknown[0]} (it has 0 to {len(model.model) - 1})")
-    freeze(model, spec.train.freeze)
-    if not any(parameter.requires_grad for parameter in model.parameters()):
-        raise InputError(f"train.freeze leaves nothing of {spec.model} to train")
+def _what_may_fail(spec: RunSpec) -> tuple[object, ...]:
+    """Equal for runs that pass or fail together. Stock layers with built-in gates are known to work."""
+    recipe, replaced = spec.recipe, tuple(spec.of_kind(Replace))
+    building = spec.base_network, spec.network, replaced, recipe.pretrained, recipe.freeze
+    if spec.modules or spec.network.model_file:
+        return *building, *spec.inserts, spec.dataset, recipe.batch, recipe.imgsz, recipe.multi_scale, recipe.amp
+    return building if replaced or recipe.pretrained or recipe.freeze else ()
 
 
 def check_memory(job: Job, specs: Sequence[RunSpec], device: str) -> None:
@@ -77,22 +55,27 @@ def check_memory(job: Job, specs: Sequence[RunSpec], device: str) -> None:
     """
 
     def appetite(spec: RunSpec) -> tuple[float, int, int]:
-        side = spec.train.training_sizes()[-1] / spec.train.imgsz
-        gates = sum(len(change.layers) for change in spec.changes)
-        return costs.stock_size(spec)[1] * side**2 * spec.train.batch, gates, -len(spec.train.freeze)
+        side = spec.recipe.training_sizes()[-1] / spec.recipe.imgsz
+        gates = sum(len(change.layers) for change in spec.inserts)
+        return costs.stock_size(spec, job.sources)[1] * side**2 * spec.recipe.batch, gates, -len(spec.recipe.freeze)
 
-    compute = Compute.start(device, offer_profile(device), deterministic=specs[0].train.deterministic)
-    hungriest = {(s.family, s.train.amp, *(c.attention for c in s.changes)): s for s in sorted(specs, key=appetite)}
+    compute = Compute.start(device, offer_profile(device), deterministic=specs[0].recipe.deterministic)
+    hungriest = {
+        (s.dataset, s.network.family, s.recipe.amp, *s.of_kind(Replace), *(c.attention for c in s.inserts)): s
+        for s in sorted(specs, key=appetite)
+    }
     limits = []
     for spec in hungriest.values():
-        mates = sorted(costs.weight_bytes(other) for other in specs if other.cohort == spec.cohort and other != spec)
+        mates = sorted(
+            costs.weight_bytes(other, job.sources) for other in specs if other.cohort == spec.cohort and other != spec
+        )
         beside = costs.STATE_COPIES * sum(mates[1 - MAX_SHARE :])
         beside += round(SPARE_SHARE_OF_GPU * torch.cuda.mem_get_info()[1]) if compute.is_cuda else 0
-        size = spec.train.batch
+        size = spec.recipe.batch
         while size and not _fits(spec, size, beside, job, compute):
             size //= 2
-        if size < spec.train.batch:
-            limits.append((size, spec.train.batch, f"{spec.model}-{spec.variant}"))
+        if size < spec.recipe.batch:
+            limits.append((size, spec.recipe.batch, f"{spec.network.model}-{spec.variant}"))
     if limits:
         size, batch, label = min(limits)
         way_out = f"Batch {size} fits: pass --batch {size}." if size else "No batch fits: lower imgsz or the size."
@@ -100,7 +83,8 @@ def check_memory(job: Job, specs: Sequence[RunSpec], device: str) -> None:
 
 
 def _fits(spec: RunSpec, size: int, beside: int, job: Job, compute: Compute) -> bool:
-    data, device = job.dataset.audit, compute.device
+    dataset, device, stride = job.dataset_of(spec), compute.device, spec.network.stride
+    data = dataset.audit
 
     def made_up(images: int, side: int) -> Batch:
         """With as many boxes as the assigner takes on at a time, past which its memory does not grow."""
@@ -113,13 +97,13 @@ def _fits(spec: RunSpec, size: int, beside: int, job: Job, compute: Compute) -> 
         ballast = torch.empty(beside, dtype=torch.uint8, device=device)
         learner = Learner(spec, data, job.sources, compute)
         # Two batches, since the next arrives while one is in use.
-        batches = [made_up(size, spec.train.training_sizes()[-1] // STRIDE * STRIDE) for _ in range(2)]
+        batches = [made_up(size, spec.recipe.training_sizes(stride)[-1]) for _ in range(2)]
         for batch in batches:
             learner.train_step(batch)
         batches.clear()
         # Validation takes twice as many images, with a margin around each.
-        batches += [made_up(min(2 * size, data.splits["val"].images), spec.train.imgsz + STRIDE) for _ in range(2)]
-        Evaluation(learner, job.dataset.splits["val"], data.splits["val"].detection_limit).add(batches[0])
+        batches += [made_up(min(2 * size, data.splits["val"].images), spec.recipe.imgsz + stride) for _ in range(2)]
+        Evaluation(learner, dataset.splits["val"], data.splits["val"].detection_limit).add(batches[0])
         compute.synchronize()
         del ballast
     except (RuntimeError, MemoryError) as error:

@@ -14,6 +14,7 @@ from ultralytics.data.augment import Albumentations
 from ultralytics.data.dataset import YOLODataset
 
 from sweep.config.recipe import AUGMENTATION_KEYS, STRIDE, Recipe
+from sweep.config.spec import RunSpec
 from sweep.data.image_cache import SplitImages
 from sweep.training.device import Compute
 from sweep.training.loaders import HostBatch, Loaders
@@ -38,7 +39,7 @@ class Batch:
 class Samples(YOLODataset):
     """The stock dataset, fed from a Split, so that it neither scans nor writes the user's files."""
 
-    def __init__(self, images: SplitImages, recipe: Recipe, *, train: bool) -> None:
+    def __init__(self, images: SplitImages, recipe: Recipe, *, train: bool, stride: int = STRIDE) -> None:
         self.images = images
         self.hyp = get_cfg(overrides={key: getattr(recipe, key) for key in AUGMENTATION_KEYS})
         super().__init__(
@@ -49,7 +50,7 @@ class Samples(YOLODataset):
             augment=train,
             rect=not train,
             batch_size=recipe.batch if train else 2 * recipe.batch,
-            stride=STRIDE,
+            stride=stride,
             cache="ram",  # tells Mosaic to draw partners from the whole set, not from recently loaded images
         )
 
@@ -121,8 +122,8 @@ class _TrainingBatches:
 
 
 class _ValidationBatches:
-    def __init__(self, images: SplitImages, recipe: Recipe) -> None:
-        self.samples = Samples(images, recipe, train=False)
+    def __init__(self, images: SplitImages, recipe: Recipe, stride: int) -> None:
+        self.samples = Samples(images, recipe, train=False, stride=stride)
         self.pixel_bytes = int((np.bincount(self.samples.batch) * 3 * self.samples.batch_shapes.prod(1)).max())
 
     def __len__(self) -> int:
@@ -147,22 +148,20 @@ def _to_device(batch: HostBatch, compute: Compute, size: int | None = None) -> B
 
 
 class TrainingStream:
-    def __init__(self, images: SplitImages, recipe: Recipe, seed: int, compute: Compute, workers: int) -> None:
-        self._loaders = Loaders(_TrainingBatches(images, recipe, seed), workers, pin=compute.is_cuda)
-        self._recipe, self._seed, self._compute = recipe, seed, compute
+    def __init__(self, images: SplitImages, spec: RunSpec, compute: Compute, workers: int) -> None:
+        self._loaders = Loaders(_TrainingBatches(images, spec.recipe, spec.seed), workers, pin=compute.is_cuda)
+        self._sizes = spec.recipe.training_sizes(spec.network.stride) if spec.recipe.multi_scale else []
+        self._seed, self._compute = spec.seed, compute
 
     def batch(self, step: int) -> Batch:
         """Any step's batch. Loaders work ahead, across epochs, while the steps come in order."""
-        size = None
-        if self._recipe.multi_scale:
-            sizes = self._recipe.training_sizes()
-            size = sizes[seed_for(self._seed, SIZE, step) % len(sizes)] // STRIDE * STRIDE
+        size = self._sizes[seed_for(self._seed, SIZE, step) % len(self._sizes)] if self._sizes else None
         return _to_device(self._loaders.get(step), self._compute, size)
 
 
 class ValidationStream:
-    def __init__(self, images: SplitImages, recipe: Recipe, compute: Compute, workers: int) -> None:
-        batches = _ValidationBatches(images, recipe)
+    def __init__(self, images: SplitImages, spec: RunSpec, compute: Compute, workers: int) -> None:
+        batches = _ValidationBatches(images, spec.recipe, spec.network.stride)
         self.split, self._compute, self._count = images.split, compute, len(batches)
         self._loaders = Loaders(batches, workers, pin=compute.is_cuda)
 

@@ -27,7 +27,7 @@ SAMPLE_CACHE_BYTES = 2**28
 
 
 def time_run(job: Job, spec: RunSpec, device: str, why_eager: str | None = None) -> Timing:
-    compute = Compute.start(device, offer_profile(device), deterministic=spec.train.deterministic)
+    compute = Compute.start(device, offer_profile(device), deterministic=spec.recipe.deterministic)
 
     def seconds(work: Callable[[], object]) -> float:
         start = time.perf_counter()
@@ -35,15 +35,15 @@ def time_run(job: Job, spec: RunSpec, device: str, why_eager: str | None = None)
         compute.synchronize()
         return time.perf_counter() - start
 
-    recipe, splits = spec.train, job.dataset.splits
+    recipe, dataset = spec.recipe, job.dataset_of(spec)
     budget = SAMPLE_CACHE_BYTES if job.loading.cache else 0
-    train, val = (SplitImages(splits[name], recipe.imgsz, budget) for name in ("train", "val"))
+    train, val = (SplitImages(dataset.splits[name], recipe.imgsz, budget) for name in ("train", "val"))
     start = time.perf_counter()
     graphs = recorder_for(recipe) if compute.is_cuda and not why_eager else None
-    learner = Learner(spec, job.dataset.audit, job.sources, compute, graphs if isinstance(graphs, Recorder) else None)
+    learner = Learner(spec, dataset.audit, job.sources, compute, graphs if isinstance(graphs, Recorder) else None)
     building = time.perf_counter() - start
 
-    stream = TrainingStream(train, recipe, spec.seed, compute, workers=0)
+    stream = TrainingStream(train, spec, compute, workers=0)
     first = stream.batch(0)
     making = seconds(partial(stream.batch, 0)) / len(first.images)  # the second time, its images are cached
     for _ in range(2):  # on a GPU, the second step records the graphs
@@ -55,8 +55,8 @@ def time_run(job: Job, spec: RunSpec, device: str, why_eager: str | None = None)
         step = statistics.median(seconds(partial(learner.train_step, first)) for _ in range(STEPS))
         stepping = step / len(first.images)
 
-    scorer = Scorer(val.split, len(job.dataset.names))
-    batches = list(islice(ValidationStream(val, recipe, compute, workers=0), VALIDATION_BATCHES))
+    scorer = Scorer(val.split, len(dataset.names))
+    batches = list(islice(ValidationStream(val, spec, compute, workers=0), VALIDATION_BATCHES))
     for _ in range(2):
         evaluation = Evaluation(learner, val.split, scorer.limit)
         validating = sum(seconds(partial(evaluation.add, batch)) for batch in batches)

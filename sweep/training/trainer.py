@@ -28,7 +28,7 @@ def train_share(work: Assignment) -> None:
     """Train the runs that no other worker holds, until each is done or failed, or a stop is asked for."""
     store = SweepStore(work.job.out)
     profile = store.settle_profile(offer_profile(work.device))
-    compute = Compute.start(work.device, profile, deterministic=work.share[0].spec.train.deterministic)
+    compute = Compute.start(work.device, profile, deterministic=work.share[0].spec.recipe.deterministic)
     with ExitStack() as stack:
         folders = [folder for folder in store.folders(work.share) if stack.enter_context(folder.claim())]
         if folders:
@@ -43,12 +43,13 @@ def train_share(work: Assignment) -> None:
 class Cohort:
     def __init__(self, work: Assignment, compute: Compute) -> None:
         job, cache, loaders = work.job, work.cache, work.loaders
-        recipe, seed = work.share[0].spec.train, work.share[0].spec.seed
+        spec = work.share[0].spec
+        recipe, self._data = spec.recipe, cache.dataset.audit
         self.members: list[Member] = []
         self._job, self._compute, self._cache, self._should_stop = job, compute, cache, work.should_stop
-        self._stream = TrainingStream(cache.images("train", recipe.imgsz), recipe, seed, compute, loaders)
-        self._validation = ValidationStream(cache.images("val", recipe.imgsz), recipe, compute, loaders)
-        self._scorer = Scorer(self._validation.split, len(job.dataset.names))
+        self._stream = TrainingStream(cache.images("train", recipe.imgsz), spec, compute, loaders)
+        self._validation = ValidationStream(cache.images("val", recipe.imgsz), spec, compute, loaders)
+        self._scorer = Scorer(self._validation.split, len(self._data.names))
         self.graphs = (work.why_eager or recorder_for(recipe)) if compute.is_cuda else None
         self._stopwatch = Stopwatch(on_gpu=compute.is_cuda)
         self._started = self._saved = time.monotonic()
@@ -134,7 +135,7 @@ class Cohort:
             self._compute.synchronize()
             self.members = [member for member in self.members if member.folder is not folder]
             folder.log(traceback.format_exc())
-            memory = f"out of memory at batch {folder.run.spec.train.batch}. Free the device, or lower batch."
+            memory = f"out of memory at batch {folder.run.spec.recipe.batch}. Free the device, or lower batch."
             folder.write_failure(memory if is_out_of_memory(error) else describe(error))
 
     def _report_progress(self) -> None:
@@ -146,7 +147,7 @@ class Cohort:
         left = pace * sum(member.learner.schedule.steps - member.step for member in self.members)
         for member in self.members:
             schedule = member.learner.schedule
-            speed = self._job.dataset.audit.splits["train"].images / schedule.per_epoch / pace / len(self.members)
+            speed = self._data.splits["train"].images / schedule.per_epoch / pace / len(self.members)
             member.folder.write_progress(
                 Progress(
                     step=member.step,

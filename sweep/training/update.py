@@ -39,7 +39,9 @@ class Updater:
         self._sound_updates = torch.zeros((), dtype=torch.int32, device=device)
 
     def accumulate(self, loss: Tensor) -> None:
-        torch._foreach_add_(self.gradients, torch.autograd.grad(loss * self._scale, self.parameters))
+        # A user's module may have a parameter that it never uses.
+        found = torch.autograd.grad(loss * self._scale, self.parameters, materialize_grads=True)
+        torch._foreach_add_(self.gradients, found)
 
     def set_rates(self, step: int) -> None:
         """The host's part of an update."""

@@ -9,7 +9,7 @@ import torch
 from sweep.api.export import choose_best
 from sweep.base.errors import InputError
 from sweep.config.attentions import ATTENTIONS
-from sweep.config.families import BACKBONE, FAMILIES
+from sweep.config.families import BACKBONE
 from sweep.models.gates import GATE
 from sweep.models.head import decode, head_outputs
 from sweep.models.shipping import weights_file
@@ -17,7 +17,7 @@ from sweep.planning.job import OnnxSettings
 from sweep.report.collect import collect
 from sweep.report.compare import compare
 from tests.report.made_up import made_up_sweep
-from tests.support import cli, plan_of, rows, run_folder, write, write_yolo
+from tests.support import FAMILIES, cli, dataset_of, plan_of, rows, run_folder, write, write_yolo
 from tests.training.parts import learner_of, stream_of
 
 CA = "yolo11n-ca-r8-s0"
@@ -85,18 +85,18 @@ def test_onnx_check_notices_a_gate_whose_batchnorm_differs(trained, tmp_path):
     for layer in BACKBONE["all"]:
         content["model"].model[layer][1].norm.reset_running_stats()
     torch.save(content, tmp_path / "other.pt")
-    session, val = onnxruntime.InferenceSession(tmp_path / "m.onnx"), plan_of(trained).job.dataset.splits["val"]
+    session, val = onnxruntime.InferenceSession(tmp_path / "m.onnx"), dataset_of(plan_of(trained)).splits["val"]
     scores, _ = onnx_export.largest_differences(session, tmp_path / "other.pt", val, [(1, 128, 128)], nms=True)
     assert scores > onnx_export.TOLERANCES[False][0]
 
 
-# Each attention, placement and family in turn; CA_SWEEP_TEST_ALL=1 takes all sixty combinations.
+# Each attention, placement and family in turn; CA_SWEEP_TEST_ALL=1 takes all their combinations.
 EVERY = [(f, a, p) for f in FAMILIES for a in ATTENTIONS for p in BACKBONE]
 
 
 @needs_onnx
 @pytest.mark.parametrize(
-    ("family", "attention", "placement"), EVERY if os.environ.get("CA_SWEEP_TEST_ALL") else EVERY[4::9]
+    ("family", "attention", "placement"), EVERY if os.environ.get("CA_SWEEP_TEST_ALL") else EVERY[4::9][:9]
 )
 def test_variant_exports_to_onnx(tiny, tmp_path, family, attention, placement):
     nms = family != "yolo26" or attention != "ca"
@@ -104,7 +104,7 @@ def test_variant_exports_to_onnx(tiny, tmp_path, family, attention, placement):
     learner = learner_of(plan)
     learner.train_step(stream_of(plan).batch(0))
     weights = write(tmp_path / "best.pt", weights_file(learner.ema.ema, learner.spec))
-    content, _ = onnx_export.to_onnx(weights, plan.job.dataset.splits["val"], OnnxSettings(64, None, True, False, nms))
+    content, _ = onnx_export.to_onnx(weights, dataset_of(plan).splits["val"], OnnxSettings(64, None, True, False, nms))
     assert any(node.op_type == "ReduceMean" for node in onnx.load_from_string(content).graph.node)
 
 

@@ -9,14 +9,12 @@ from ultralytics.cfg import DEFAULT_CFG_DICT
 from sweep.base.errors import InputError
 from sweep.base.files import digest
 from sweep.config.attentions import ATTENTIONS
-from sweep.config.families import FAMILIES
 from sweep.config.metrics import METRICS
 from sweep.config.reader import load_config
 from sweep.config.recipe import LATER_KEYS, NAMED_OPTIMIZER_DEFAULTS, Recipe
 from sweep.config.schema import bundled_configs, slurm_minutes
-from sweep.planning.grid import expand_grid
 from sweep.store.records import Scores
-from tests.support import cli, write
+from tests.support import cli, runs_of, write
 
 
 def load(tmp_path, text, **flags):
@@ -24,14 +22,14 @@ def load(tmp_path, text, **flags):
 
 
 def ids(config):
-    return [run.run_id for run in expand_grid(config, "fingerprint")[0]]
+    return [run.run_id for run in runs_of(config)]
 
 
 def test_defaults_are_ultralytics_own():
     ours = Recipe().model_dump() | NAMED_OPTIMIZER_DEFAULTS
     differing = {key for key, value in ours.items() if DEFAULT_CFG_DICT.get(key) != value}
     # Besides `pretrained`, these only spell the same default in another way.
-    assert differing == {"pretrained", "amp", "freeze", "conf", "nms"}
+    assert differing == {"pretrained", "amp", "freeze", "conf", "nms", "box_iou"}
 
 
 @pytest.mark.parametrize(
@@ -62,8 +60,8 @@ def test_config_as_typed_gives_the_same_runs(tmp_path, typed, clean):
         ("epochs: 3", "Did you mean train.epochs?"),
         ("grid: {ratio: 0}", "grid.ratio: must be greater than or equal to 1"),
         ("grid: {ratio: []}", "grid.ratio is empty"),
-        ("grid: {size: q}", "grid.size: must be 'n', 's', 'm', 'l' or 'x'"),
-        ("grid: {attention: eca}", "grid.attention: must be ca,"),
+        ("grid: {size: q}", "grid.size: must be 'n', 's', 'm', 'l', 'x'"),
+        ("grid: {attention: gam}", "grid.attention: must be ca,"),
         ("grid: {lr0: [0.1, -1]}", "grid.lr0: must be greater than 0"),
         ("grid: {lr0: 0.1}\ntrain: {lr0: 0.2}", "both grid and train"),
         ("metric: f1", "metric: must be one of map, map50"),
@@ -128,7 +126,7 @@ def test_folder_with_someone_elses_report_is_refused(tiny, tmp_path):
 
 def test_each_combination_of_other_axes_gets_one_baseline(tmp_path):
     config = load(tmp_path, "grid: {size: [n, s], attention: [ca, se], placement: [all, deep], lr0: [0.01, 0.008]}")
-    runs = expand_grid(config, "")[0]
+    runs = runs_of(config)
     assert len({run.run_id for run in runs}) == len(runs) == 3 * 2 * 2 * (1 + 2 * 2 * 4)
     baselines = [run.label for run in runs if not run.spec.changes]
     assert len(baselines) == 3 * 2 * 2
@@ -172,20 +170,20 @@ def test_later_recipe_key_is_in_an_id_only_where_it_departs_from_earlier_release
     plain, other = ({"data": "demo", "train.dfl": value} for value in (1.5, 2))
     with_key = ids(load_config(None, other)[0])
     monkeypatch.setitem(LATER_KEYS, "dfl", 1.5)
-    (run, *_), _ = expand_grid(load_config(None, plain)[0], "fingerprint")
+    run = runs_of(load_config(None, plain)[0])[0]
     old = {"attention": "none", "ratio": None, "placement": None, "module": None, "dataset": "fingerprint"}
-    train = run.spec.train.model_dump(mode="json", exclude={"dfl"}) | {"gate_init": "random"}
+    train = run.spec.train.model_dump(mode="json", exclude={"dfl", "box_iou"}) | {"gate_init": "random"}
     assert run.run_id == digest(old | {"family": "yolo11", "size": "n", "seed": 0, "train": train})[:12]
     assert ids(load_config(None, other)[0]) == with_key
 
 
 def test_runs_on_other_data_share_neither_batches_nor_a_baseline():
-    first, second = (expand_grid(load_config(None, {"data": "demo"})[0], data)[0][0].spec for data in "ab")
+    first, second = (runs_of(load_config(None, {"data": "demo"})[0], data)[0].spec for data in "ab")
     assert first.cohort != second.cohort
     assert first.group != second.group
 
 
-@pytest.mark.parametrize("catalog", [ATTENTIONS, FAMILIES, METRICS])
+@pytest.mark.parametrize("catalog", [ATTENTIONS, METRICS])
 def test_catalog_refuses_an_unknown_name(catalog):
     with pytest.raises(InputError, match=f"nope is no known .* There are: {next(iter(catalog))}, "):
         catalog["nope"]
@@ -198,4 +196,4 @@ def test_each_metric_is_a_stored_score():
 @pytest.mark.parametrize("name", bundled_configs())
 def test_configs_that_repeat_published_work_name_the_random_start(name):
     config = load_config(Path(name), {"data": "demo"})[0]
-    assert config.train.gate_init == (None if name == "smoke" else "random")
+    assert config.train.gate_init == (None if name in ("smoke", "ticks") else "random")

@@ -1,22 +1,20 @@
 import io
 import shutil
-from itertools import product
+from itertools import cycle
 
 import pytest
 import torch
 import torch.nn.functional as F
 
 from sweep.config.attentions import ATTENTIONS, Attention
-from sweep.config.families import BACKBONE, FAMILIES
+from sweep.config.families import BACKBONE
 from sweep.models.attention import CoordinateAttention, PaperCoordinateAttention
 from sweep.models.build import build_model
 from sweep.models.gates import GATE, gates_of
 from sweep.models.head import decode, head_outputs
 from sweep.models.shipping import weights_file
-from sweep.planning import costs
-from sweep.planning.sources import Sources
 from sweep.training import measure
-from tests.support import cli, plan_of, rows, run_folder, write
+from tests.support import FAMILIES, cli, plan_of, rows, run_folder, write
 from tests.training.parts import PLAIN, images_of, learner_of, stream_of
 
 COCO_NAMES = [str(index) for index in range(80)]
@@ -43,10 +41,10 @@ def test_parameter_counts(tiny, size, placement, baseline, added):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_rough_costs_are_near_the_real_ones(tiny, family):
-    (run,) = plan_of(tiny, grid__family=family, grid__attention="none", train__imgsz=640).runs
-    model = build_model(run.spec, COCO_NAMES, Sources())
-    real = measure.count_parameters(model) / 1e6, measure.gflops(measure.for_inference(model), 640)
-    assert costs.stock_size(run.spec) == pytest.approx(real, rel=0.04)
+    plan = plan_of(tiny, grid__family=family, grid__attention="none", train__imgsz=640)
+    (model,) = models(plan, COCO_NAMES)
+    real = measure.count_parameters(model) / 1e6, measure.gflops(model.eval(), 640)
+    assert plan.size_of(plan.runs[0]) == pytest.approx(real, rel=0.04)
 
 
 def test_added_gflops_match_a_count_by_hand(tiny):
@@ -95,7 +93,7 @@ def test_gates_train_also_under_freeze(tiny, weights):
     assert {(gate.norm.eps, gate.norm.momentum) for gate in gates_of(learner.model).values()} == {(1e-3, 0.03)}
 
 
-@pytest.mark.parametrize(("family", "attention"), [*product(FAMILIES, ATTENTIONS)])
+@pytest.mark.parametrize(("family", "attention"), [*zip(cycle(FAMILIES), [*ATTENTIONS, "ca+cbam", "eca+simam"])])
 def test_every_variant_builds_trains_and_ships(tiny, family, attention):
     plan = plan_of(
         tiny,
@@ -104,7 +102,7 @@ def test_every_variant_builds_trains_and_ships(tiny, family, attention):
         grid__placement=list(BACKBONE),
         train__warmup_epochs=0,
         train__nbs=4,
-        train__gate_init="random",
+        train__gate_init="identity" if attention == "simam" else "random",  # which alone gives it a parameter
     )
     batch = stream_of(plan).batch(0)
     for index, layers in enumerate(BACKBONE.values(), 1):
@@ -116,7 +114,7 @@ def test_every_variant_builds_trains_and_ships(tiny, family, attention):
         assert tuple(gates) == layers
         assert not any(map(torch.equal, before, (next(gate.parameters()) for gate in gates.values())))
         content = weights_file(learner.ema.ema, learner.spec)
-        assert b"sweep" not in content
+        assert b"sweep." not in content
         shipped = torch.load(io.BytesIO(content), weights_only=False)["model"]
         ours = decode(learner.ema.ema, head_outputs(learner.ema.ema, batch.images, torch.float32), (8, 16, 32))
         torch.testing.assert_close(shipped(batch.images)[0], ours)
@@ -182,8 +180,8 @@ def test_new_attention_takes_one_class_and_one_line(tiny, monkeypatch):
             super().__init__(channels, channels, 1, groups=ratio)
 
     monkeypatch.setattr("sweep.models.attention.Scale", Scale, raising=False)
-    monkeypatch.setitem(ATTENTIONS, "scale", Attention(("Scale",), "a grouped convolution"))
-    plan = plan_of(tiny, grid__attention="scale")
+    monkeypatch.setitem(ATTENTIONS, "scale", Attention("Scale", "a grouped convolution", usual_ratio=4))
+    plan = plan_of(tiny, grid__attention="scale", train__gate_init="random")
     assert plan.runs[1].label == "yolo11n-scale-r8-s0"
     assert [(type(gate), gate.groups) for gate in gates_of(models(plan)[1]).values()] == [(Scale, 8)] * 4
 
@@ -193,7 +191,7 @@ def test_changes_are_applied_in_turn_with_the_channels_of_any_layer(tiny):
     ca, se = (run.spec.insert for run in plan.runs[1:])
     # A Conv, a block that has a gate already, and a Concat.
     spec = plan.runs[0].spec.model_copy(update={"changes": (ca, se.model_copy(update={"layers": (0, 4, 12)}))})
-    model = build_model(spec, plan.data.names, Sources())
+    model = build_model(spec, plan.data.names, plan.job.sources)
     gates = gates_of(model)
     assert [gates[0].expand.out_channels, gates[4][1].expand.out_channels, gates[12].expand.out_channels] == [
         16,

@@ -1,18 +1,16 @@
-from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sweep.config.reader import load_config
-from sweep.planning.grid import expand_grid
 from sweep.planning.plan import tasks_of
 from sweep.planning.shares import MAX_SHARE, Task, cut, finish_time, lower_bound
+from tests.support import plan_of
 
 
 def claims_grid(seeds):
-    config = load_config(Path("coco"), {"data": "demo", "grid.seed": list(range(seeds))})[0]
-    return tasks_of(expand_grid(config, "")[0])
+    plan = plan_of("coco", data="demo", grid__seed=list(range(seeds)))
+    return tasks_of(plan.job, plan.runs)
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.floats(0.1, 100)), max_size=40), st.integers(1, 16))

@@ -18,7 +18,12 @@ def made_up_sweep(folder, gains, *, sizes="n", seeds="0,1,2", noise=0.005, missi
     """`gains` may name single runs too, and "last", "test" and "map50" are further gains of every variant."""
     data = write_yolo(folder / "data", names=names, train=3, val=3, **({"test": 2} if "test" in gains else {}))
     plan = plan_of(
-        None, data=str(data), out=folder / "out", grid__size=sizes, grid__seed=seeds, train__epochs=epochs, **flags
+        None,
+        out=folder / "out",
+        grid__size=sizes,
+        grid__seed=seeds,
+        train__epochs=epochs,
+        **{"data": str(data)} | flags,
     )
     begin(plan, [])
     random = np.random.default_rng(0)

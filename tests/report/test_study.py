@@ -7,9 +7,8 @@ import pandas as pd
 import pytest
 
 from sweep.config.reader import load_config
-from sweep.planning.grid import expand_grid
 from sweep.store.sweep_folder import SweepStore
-from tests.support import ROOT, cli, plan_of, real_data, statuses
+from tests.support import ROOT, cli, plan_of, real_data, runs_of, statuses
 
 STUDY = ROOT / "results" / "bccd"
 
@@ -46,7 +45,7 @@ def test_readme_shows_the_reported_figures(printed):
 def test_bundled_config_names_the_stored_runs():
     manifest = SweepStore(STUDY).manifest()
     config, _ = load_config(ROOT / "configs/bccd.yaml", {"data": "anywhere"})
-    assert tuple(expand_grid(config, manifest.dataset.fingerprint)[0]) == manifest.runs
+    assert tuple(runs_of(config, manifest.dataset.fingerprint)) == manifest.runs
     assert [(run["state"], run["epochs_done"]) for run in statuses(STUDY).values()] == [("done", 30)] * 30
 
 

@@ -7,6 +7,7 @@ from sweep.store.records import Profile
 from sweep.training.device import Compute
 from sweep.training.learner import Learner
 from sweep.training.stream import TrainingStream
+from tests.support import dataset_of
 
 PLAIN = Compute(
     torch.device("cpu"), Profile(device="cpu", name="test", mixed_precision="fp32", channels_last=False, threads=1)
@@ -18,12 +19,12 @@ def learner_of(plan, index=1, compute=PLAIN, recorder=None):
 
 
 def images_of(plan, split):
-    return SplitImages(plan.job.dataset.splits[split], plan.runs[0].spec.train.imgsz, 2**28)
+    return SplitImages(dataset_of(plan).splits[split], plan.runs[0].spec.train.imgsz, 2**28)
 
 
 def stream_of(plan, compute=PLAIN):
     spec = plan.runs[0].spec
-    return TrainingStream(images_of(plan, "train"), spec.train, spec.seed, compute, workers=0)
+    return TrainingStream(images_of(plan, "train"), spec, compute, workers=0)
 
 
 def stock_targets(targets):

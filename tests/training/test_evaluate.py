@@ -25,7 +25,7 @@ def detections_of(trained, plan):
     learner, images = learner_of(plan, 0, compute), images_of(plan, "val")
     learner.ema.ema.load_state_dict(YOLO(run_folder(trained, "yolo11n-baseline-s0") / "best.pt").model.state_dict())
     evaluation = Evaluation(learner, images.split, 100)
-    for batch in ValidationStream(images, learner.spec.train, compute, workers=0):
+    for batch in ValidationStream(images, learner.spec, compute, workers=0):
         evaluation.add(batch)
     return images.split, evaluation.detections()
 

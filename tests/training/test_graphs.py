@@ -144,7 +144,7 @@ def test_eager_steps_and_validation_do_not_wait(tiny, emulated, emulated_gpu):
     assert seen["waits"] == 0
     evaluation = Evaluation(learner, images.split, 100)
     with counted(emulated) as seen:
-        for batch in ValidationStream(images, learner.spec.train, emulated_gpu, workers=0):
+        for batch in ValidationStream(images, learner.spec, emulated_gpu, workers=0):
             evaluation.add(batch)
     assert seen["waits"] == 2
     assert set(evaluation.detections()[:, 0]) == {0, 1, 2, 3}
@@ -202,3 +202,17 @@ def test_models_share_one_copy_of_the_batch_and_record_only_into_spare_memory(em
 def test_failed_capture_asks_for_a_new_process(emulated):
     with pytest.raises(GraphError, match=r"recording the step failed .*not permitted when stream is capturing"):
         Recorder().capture(lambda: torch.ones(1, device=DEVICE).item())
+
+
+def test_operation_with_no_deterministic_form_is_named_and_still_recorded(tiny, tmp_path, gpu):
+    plan = with_gate(tiny, tmp_path, "x * torch.nn.functional.adaptive_avg_pool2d(x, (None, 1)).sigmoid()")
+    learner, batch = calm(learner_of(plan, 1, gpu, Recorder())), stream_of(plan, gpu).batch(0)
+    was_on = torch.are_deterministic_algorithms_enabled()
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        for _ in range(3):
+            learner.train_step(batch)
+    finally:
+        torch.use_deterministic_algorithms(was_on, warn_only=True)
+    assert learner.why_inexact == "adaptive_avg_pool2d_backward_cuda has no deterministic form"
+    assert learner.graphs.why_eager is None

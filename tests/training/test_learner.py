@@ -58,7 +58,7 @@ def test_cpu_gets_no_more_workers_than_its_memory_holds(tiny, monkeypatch):
     monkeypatch.setattr("sweep.base.machine.cores", lambda: 16)
     monkeypatch.setattr("sweep.base.machine.free_memory", lambda: 16 * 10**9)
     small, large = plan_of(tiny), plan_of(tiny, train__imgsz=640, train__batch=16)
-    counts = [len(preflight.check(plan.job, [run.spec for run in plan.runs], "cpu")) for plan in (small, large)]
+    counts = [len(preflight.check(plan.job, [run.spec for run in plan.runs], "cpu").devices) for plan in (small, large)]
     assert counts == [16, 3]
 
 

@@ -77,12 +77,13 @@ def test_loss_is_the_same_however_many_boxes_are_taken_at_a_time(monkeypatch):
     torch.testing.assert_close(loss.parts(outputs, targets), whole, rtol=1e-6, atol=0)
 
 
-def test_another_overlap_changes_the_box_term_alone():
+@pytest.mark.parametrize("name", ["giou", "diou", "eiou", "siou"])
+def test_another_box_loss_changes_the_box_term_alone(name):
     model, (outputs, targets) = model_of("yolo11"), made_up("yolo11", [5, 9], 2)
     usual = DetectionLoss(model, RECIPE).parts(outputs, targets)
-    perfect = DetectionLoss(model, RECIPE, box_overlap=lambda box, _: torch.ones(box.shape[:-1]))
-    assert usual[0] > 0
-    assert perfect.parts(outputs, targets).tolist() == [0, *usual[1:].tolist()]
+    total, other = DetectionLoss(model, Recipe(box_iou=name))(outputs, targets)
+    assert (other != usual).tolist() == [True, False, False]
+    assert all(gradient.isfinite().all() for gradient in gradients(total, outputs))
 
 
 @given(st.integers(0, 10**6))

@@ -17,7 +17,7 @@ from sweep.models.build import build_model
 from sweep.training import stream
 from sweep.training.device import has_native_bfloat16
 from sweep.training.optimizers import WidenedProducts
-from tests.support import plan_of
+from tests.support import dataset_of, plan_of
 from tests.training.parts import learner_of, stock_targets, stream_of
 
 EPOCHS, STEPS_AN_EPOCH = 3, 3
@@ -147,7 +147,7 @@ def test_learning_rate_takes_effect_under_auto(tiny, epochs, name):
 def test_batches_come_from_the_stock_augmentation(tiny, tmp_path, epoch):
     settings = {"mixup": 0.5, "degrees": 10.0}
     plan = plan_of(tiny, **{f"train__{key}": value for key, value in settings.items()})
-    split = plan.job.dataset.splits["train"]
+    split = dataset_of(plan).splits["train"]
     data = shutil.copytree(tiny.parent / "data", tmp_path / "data")
     files = [file.replace(str(tiny.parent / "data"), str(data)) for file in split.files]
 

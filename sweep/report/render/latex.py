@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from sweep.report.document import Table
+from sweep.report.document import TICK, Table
 
 MAX_FLOAT_ROWS = 35
 TABLES_A_PAGE = 4
@@ -12,6 +12,7 @@ _ESCAPES = str.maketrans(
     | {character: f"{{{character}}}" for character in "[]*"}  # after a row's end, these would be read as its options
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "×": r"$\times$", "Δ": r"$\Delta$"}
+    | {TICK: r"$\checkmark$"}
 )
 
 
@@ -28,6 +29,7 @@ def to_latex(tables: Sequence[Table]) -> str:
         r"\documentclass{article}",
         r"\usepackage[a4paper,landscape,margin=15mm]{geometry}",
         r"\usepackage{booktabs,longtable}",
+        *([r"\usepackage{amssymb}"] if "checkmark" in body else []),
         *_for_other_scripts(body),
     ]
     return "\n".join([*preamble, r"\begin{document}", "", body or "No run has finished.", r"\end{document}", ""])
