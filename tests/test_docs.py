@@ -1,5 +1,6 @@
 """The manual's examples and commands, as they are printed."""
 
+import os
 import re
 import shlex
 import shutil
@@ -19,9 +20,8 @@ from tests.support import ROOT, cli, real_data, run_folder, write
 FILES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md"), ROOT / "results/bccd/README.md"]
 PAGES = {file.relative_to(ROOT).as_posix(): file.read_text(encoding="utf-8") for file in sorted(FILES)}
 # A later option wins, so these turn any sweep into one short run on this machine.
-SHRINK = shlex.split(
-    "--sizes n --seeds 0 --set grid.attention=none --epochs 1 --imgsz 64 --batch 4 --device cpu --backend local"
-)
+SHRINK = shlex.split("--seeds 0 --epochs 1 --imgsz 64 --batch 4 --device cpu --backend local")
+ONE_RUN = shlex.split("--sizes n --set grid.attention=none")
 
 
 def blocks(page, language):
@@ -38,6 +38,7 @@ def test_commands_run(page, tiny, unbroken, tmp_path, monkeypatch):
     data = tiny.parent / "data"
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("CA_SWEEP_CACHE", str(tmp_path / "cache"))
+    shutil.copytree(os.environ["CA_SWEEP_TEST_CACHE"] + "/models", tmp_path / "cache/models")
     for model in ("yolo11n", "yolo11s"):
         write(tmp_path / f"cache/weights/{model}.pt", (run_folder(unbroken, "*baseline*") / "best.pt").read_bytes())
     shutil.copytree(unbroken, "results/smoke")
@@ -68,7 +69,7 @@ def run_small(command, *arguments):
         return
     arguments = [word for word in arguments if word != "--detach"]
     cli("plan", *(word for word in arguments if word != "--estimate"))
-    cli(command, *arguments, *SHRINK)
+    cli(command, *arguments, *SHRINK, *([] if {"--from", "ticks"} & {*arguments} else ONE_RUN))
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "yaml")])

@@ -61,7 +61,9 @@ class Blueprint:
 
     def layers(self, placement: str) -> tuple[int, ...]:
         rows, types, backbone = [*self.yaml["backbone"], *self.yaml["head"]], self.types, len(self.yaml["backbone"])
-        blocks = [layer for layer, row in enumerate(rows) if BLOCK.fullmatch(row[2]) or (row[2] == "Conv" and row[1] > 1)]
+        blocks = [
+            layer for layer, row in enumerate(rows) if BLOCK.fullmatch(row[2]) or (row[2] == "Conv" and row[1] > 1)
+        ]
         early = [layer for layer in blocks if layer < backbone]
         feeding = sorted(layer % (len(rows) - 1) for layer in rows[-1][0])
         by_name = {

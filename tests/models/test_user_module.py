@@ -9,7 +9,7 @@ import pytest
 
 from tests.support import ROOT, cli, hashes, real_data, rows, run_folder, write
 
-EXAMPLE = re.search(r"```python\n(.*?)```", (ROOT / "docs/config.md").read_text(encoding="utf-8"), re.DOTALL)[1]
+EXAMPLE = re.search(r"```python\n(.*?)```", (ROOT / "docs/modules.md").read_text(encoding="utf-8"), re.DOTALL)[1]
 HEAD = "import torch\nclass G(torch.nn.Module):\n def __init__(self, c):\n  super().__init__()\n"
 
 

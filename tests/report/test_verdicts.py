@@ -12,7 +12,6 @@ import pytest
 import sweep
 from sweep.api.export import choose_best
 from sweep.api.pipeline import begin
-from sweep.config.attentions import ATTENTIONS
 from sweep.report.collect import collect
 from sweep.report.compare import compare
 from sweep.store.sweep_folder import SweepStore
@@ -28,7 +27,7 @@ def verdicts(store):
 
 
 def test_collapsed_baseline_seed_makes_no_winner_and_is_named(tmp_path):
-    store = made_up_sweep(tmp_path, {"yolo11n-baseline-s1": -0.35}, grid__attention=list(ATTENTIONS))
+    store = made_up_sweep(tmp_path, {"yolo11n-baseline-s1": -0.35}, grid__attention="ca,ca-paper,se,cbam,ca+se")
     text, summary = report(store)
     assert list(verdicts(store).values()) == ["no detectable difference"] * 20
     assert re.search(r"These runs collapsed: yolo11n-baseline-s1 \(\d\.\d\d, where its other seeds have 4.*\)\. ", text)
