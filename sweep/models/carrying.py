@@ -16,7 +16,7 @@ from torch import nn
 from torch.utils._pytree import tree_map_only
 from ultralytics.utils.torch_utils import initialize_weights
 
-# With the keys package, folder, texts, name, args, kwargs, and loader, which is the text of this file.
+# With the keys package, folder, texts, beside, name, args, kwargs, and loader, which is the text of this file.
 Origin = dict[str, Any]
 PLACE = ("i", "f", "type", "np")  # what Ultralytics notes on each layer
 
@@ -26,7 +26,7 @@ class _Importer:
 
     def __init__(self, origin: Origin) -> None:
         self._package, self._folder, self._texts = origin["package"], origin["folder"], origin["texts"]
-        self._paths = {"": ""}
+        self._beside, self._paths = origin["beside"], {"": ""}
         for path in self._texts:
             *folders, file = path.removesuffix(".py").split("/")
             self._paths |= {".".join(folders[: depth + 1]): "" for depth in range(len(folders))} | self._paths
@@ -49,12 +49,7 @@ class _Importer:
 
     def _import(self, name: str, scope: Any = None, local: Any = None, names: Any = (), level: int = 0) -> Any:
         top = name.partition(".")[0]
-        # A file that is named like the package it imports, such as timm.py, does not mean itself.
-        if (
-            level
-            or top not in self._paths
-            or (scope or {}).get("__name__") == f"{self._package}.{top}" != scope.get("__package__")
-        ):
+        if level or top not in self._beside:
             return __import__(name, scope, local, names, level)
         module = __import__(f"{self._package}.{name}", scope, local, names)
         return module if names else sys.modules[f"{self._package}.{top}"]
@@ -89,7 +84,8 @@ def _as_written(written: Any) -> Any:
             return super().forward(tree_map_only(torch.Tensor, torch.Tensor.contiguous, x))
 
         def _apply(self, convert: Any, *args: Any, **kwargs: Any) -> Any:
-            return super()._apply(lambda t: convert(t).to(memory_format=torch.contiguous_format), *args, **kwargs)
+            """A flat tensor has no layout to change."""
+            return super()._apply(lambda t: convert(t.flatten()).view(t.shape), *args, **kwargs)
 
         def __deepcopy__(self, memo: dict[int, Any]) -> Any:
             twin = memo[id(self)] = object.__new__(type(self))

@@ -15,7 +15,7 @@ def make_module(user: UserModule, words: Mapping[str, Any], offered: Mapping[str
     args, kwargs = eval(f"given({user.call})", {"given": lambda *args, **kwargs: (args, kwargs), **words})
     taken = {name: value for name, value in (offered or {}).items() if user.call.is_open_to(name)}
     files = {"package": f"_ca_sweep_{user.sha256[:16]}", "folder": str(user.file.parent), "texts": user.texts}
-    call = {"name": user.name, "args": args, "kwargs": taken | kwargs}
+    call = {"beside": user.beside, "name": user.name, "args": args, "kwargs": taken | kwargs}
     return carrying.make(files | call | {"loader": inspect.getsource(carrying)})
 
 

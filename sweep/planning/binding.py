@@ -154,11 +154,10 @@ def _uses_ratio(expression: str) -> bool:
 
 
 def _divides(name: str, init: ast.FunctionDef) -> bool:
-    """Some modules multiply the channels by what they call a ratio."""
-    uses = {
-        type(node.op)
-        for node in ast.walk(init)
-        if isinstance(node, ast.BinOp)
-        and name in (ast.unparse(side).removeprefix("self.") for side in (node.left, node.right))
-    }
-    return ast.Mult not in uses or bool(uses & {ast.Div, ast.FloorDiv})
+    """Unless it is used in other arithmetic alone: `ratio` may be a factor, and `r` a kernel's size."""
+
+    def holds(node: ast.AST) -> bool:
+        return any(name in (getattr(part, "id", None), getattr(part, "attr", None)) for part in ast.walk(node))
+
+    uses = [node for node in ast.walk(init) if isinstance(node, ast.BinOp) and holds(node)]
+    return not uses or any(isinstance(node.op, ast.Div | ast.FloorDiv) and holds(node.right) for node in uses)

@@ -22,7 +22,8 @@ class UserModule:
     file: Path
     name: str
     texts: dict[str, str]  # by path from the file's folder: its own first, then those that it imports from there
-    packages: tuple[str, ...]  # the others that they import
+    beside: tuple[str, ...]  # the names in their absolute imports that mean some of those
+    packages: tuple[str, ...]  # the other such names, but for what every installation has
     call: Call
 
     @property
@@ -44,17 +45,19 @@ def read_module(text: str, *, with_ratio: bool, replacing: bool = False) -> User
     parts = USER_MODULE.fullmatch(text)
     assert parts
     file, name = Path(parts["file"]), parts["name"]
-    texts, trees, packages = _with_imports(file)
+    texts, trees, is_beside = _with_imports(file)
     classes = [{node.name: node for node in tree.body if isinstance(node, ast.ClassDef)} for tree in trees]
     if name not in classes[0]:
         raise InputError(f"{file}: no class {name}. It defines: {', '.join(classes[0]) or 'no class'}.")
     known = {name: node for found in reversed(classes) for name, node in found.items()}
     call = bind(file, name, known, parts["call"], with_ratio=with_ratio, replacing=replacing)
-    return UserModule(file, name, texts, packages, call)
+    beside, packages = (tuple(sorted(top for top in is_beside if is_beside[top] == side)) for side in (True, False))
+    return UserModule(file, name, texts, beside, packages, call)
 
 
-def _with_imports(file: Path) -> tuple[dict[str, str], list[ast.Module], tuple[str, ...]]:
-    root, files, texts, trees, packages = file.parent, [file], {}, [], set()
+def _with_imports(file: Path) -> tuple[dict[str, str], list[ast.Module], dict[str, bool]]:
+    root, files, texts, trees = file.parent, [file], {}, []
+    is_beside: dict[str, bool] = {}
     for current in files:
         text = texts[current.relative_to(root).as_posix()] = "\n".join(read_text(current, MAX_MODULE_MB).splitlines())
         try:
@@ -74,14 +77,16 @@ def _with_imports(file: Path) -> tuple[dict[str, str], list[ast.Module], tuple[s
             else:
                 continue
             for folder, dotted in wanted:
-                top, is_absolute = dotted.partition(".")[0], not getattr(node, "level", 0)
-                found = [] if is_absolute and top in INSTALLED else _files_for(folder, dotted)
+                top, found = dotted.partition(".")[0], _files_for(folder, dotted)
+                if not getattr(node, "level", 0):
+                    if top in INSTALLED:
+                        continue
+                    found = [] if found == [current] else found  # timm.py does not mean itself by `import timm`
+                    is_beside[top] = is_beside.get(top, False) or bool(found)
                 files += [path for path in found if path not in files]
-                if is_absolute and not found and top not in INSTALLED:
-                    packages.add(top)
         if len(files) > MAX_FILES:
             raise InputError(f"{file}: it imports more than {MAX_FILES} files from beside it, which is the limit")
-    return texts, trees, tuple(sorted(packages))
+    return texts, trees, is_beside
 
 
 def _files_for(folder: Path, dotted: str) -> list[Path]:

@@ -3,6 +3,7 @@
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from itertools import count
 from typing import Any
 
@@ -107,7 +108,7 @@ def _needs_of_weights(model: DetectionModel, spec: RunSpec, job: Job) -> list[st
     carried = {type(module).__name__ for module in standalone(model, spec.recipe.imgsz).modules() if is_users(module)}
     return [
         f"{user.title} is no plain trace in its weights, so they will hold its source and run it as they load. "
-        f"Besides Ultralytics they will need {', '.join(user.packages) or 'nothing'}."
+        f"Besides Ultralytics they will need {', '.join(filter(find_spec, user.packages)) or 'nothing'}."
         for user in map(job.sources.modules.__getitem__, spec.modules)
         if user.name in carried
     ]

@@ -81,17 +81,18 @@ def test_published_modules_train_as_they_are_written(tiny, tmp_path):
 BESIDE = {
     "my.py": """
 import torch, scipy
-from .parts import Mix
+from typing import Any
+from .typing import Mix
 from ops.fold import fold
 
 class G(torch.nn.Module):
     def __init__(self, dim):
         super().__init__()
-        self.mix, self.spare, self.pick = Mix(dim, dim, 1), torch.nn.Linear(1, 1), lambda x: x if x.sum() > 0 else -x
+        self.mix, self.spare, self.pick = Mix(dim, dim, 1), torch.nn.Conv3d(1, 1, 1), lambda x: x if x.sum() > 0 else -x
     def forward(self, x):
         return x + self.pick(fold(self.mix(x)))
 """,
-    "parts.py": "from torch import nn\nclass Mix(nn.Conv2d): pass",
+    "typing.py": "from torch import nn\nclass Mix(nn.Conv2d): pass",
     "ops/fold.py": "def fold(x): return x.view(-1).view(x.shape)",
 }
 WITHOUT_THEM = """

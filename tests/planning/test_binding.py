@@ -53,6 +53,11 @@ def test_unclear_call_is_refused(tmp_path, arguments, brackets, message):
         module(tmp_path, arguments, brackets, body="self.middle = c * ratio")
 
 
+@pytest.mark.parametrize(("body", "takes"), [("m = c // (2 * r)", True), ("f(r)", True), ("pad = r // 2", False)])
+def test_ratio_is_what_the_channels_are_divided_by(tmp_path, body, takes):
+    assert module(tmp_path, "c, r=9", body=body).call.takes_ratio == takes
+
+
 def test_call_enters_the_hash_only_where_the_first_release_made_another(tmp_path):
     def is_released(arguments, brackets=""):
         found = module(tmp_path, arguments, brackets)
