@@ -1,15 +1,19 @@
 """A plan and the state of runs, in words that a terminal and a notebook share."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Sequence
 from datetime import timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sweep.base.phrases import first_few
 from sweep.config.changes import Replace
-from sweep.planning.plan import Plan
 from sweep.store.records import Audit
 from sweep.store.run_folder import RunStatus
+
+if TYPE_CHECKING:  # `status` needs no planning, which loads NumPy
+    from sweep.planning.plan import Plan
 
 MAX_CLASSES_SHOWN = 20
 STATUS_HEADER = ("Run", "State", "Epoch", "Loss", "mAP50-95", "Images/s", "Time left")

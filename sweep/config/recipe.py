@@ -123,7 +123,7 @@ class Recipe(Record):
     @field_validator("batch", mode="before")
     @classmethod
     def _fixed_batch(cls, value: Any) -> Any:
-        if TypeAdapter(float).validate_python(value) < 1:
+        if (value if isinstance(value, int) else TypeAdapter(float).validate_python(value)) < 1:
             raise ValueError("must be a number of images: an automatic batch makes the recipe depend on the hardware")
         return value
 

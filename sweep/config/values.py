@@ -70,7 +70,10 @@ def anchored(key: str, value: Any, base: Path) -> Any:
 
 def named_datasets(data: Any, source: str) -> Any:
     """A list of datasets becomes a mapping, with names from their paths."""
-    if not isinstance(data, list) or not all(isinstance(path, str) for path in data):
+    paths = list(data.values()) if isinstance(data, dict) else data
+    if isinstance(paths, list) and not all(isinstance(path, str) for path in paths):
+        raise InputError(f"{source}: data: must be a path, a list of paths, or names with paths: {{A: path, B: path}}")
+    if not isinstance(data, list):
         return data
     if len(data := list(dict.fromkeys(data))) == 1:
         return data[0]

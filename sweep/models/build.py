@@ -30,7 +30,10 @@ def build_model(spec: RunSpec, names: Sequence[str], sources: Sources) -> Detect
     model.end2end = not spec.recipe.nms
     apply_changes(model, spec, sources)
     fresh = set(model.parameters()).difference(shared)
+    model.fresh_layers = [layer.i for layer in model.model if fresh.issuperset(layer.parameters())]
     model.fresh_share = sum(p.numel() for p in fresh) / sum(p.numel() for p in model.parameters())
+    if spec.recipe.pretrained != spec.train.pretrained:
+        model.fresh_share = 1.0
     return model
 
 
@@ -44,8 +47,9 @@ def apply_changes(model: DetectionModel, spec: RunSpec, sources: Sources) -> Non
 
 
 def freeze(model: DetectionModel, layers: Sequence[str]) -> None:
-    """Put the model in training mode, but for the frozen layers. Gates always train."""
-    prefixes = [f"model.{layer}." for layer in layers] + [".dfl."]
+    """Put the model in training mode, but for the frozen layers. Gates and fresh layers always train."""
+    frozen = [layer for layer in layers if layer.partition(".")[0] not in map(str, model.fresh_layers)]
+    prefixes = [f"model.{layer}." for layer in frozen] + [".dfl."]
     model.train()
     for name, module in model.named_modules():
         if GATE not in name and any(prefix in f"{name}." for prefix in prefixes):

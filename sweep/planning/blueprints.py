@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -94,13 +95,13 @@ def blueprint(family: str, size: str, surveyor: Surveyor) -> Blueprint:
     name = Path(family).stem if is_own else family
     size = size_in(name) or size
     file = Path(family) if is_own else _bundled_file(name, size)
-    content = _read(file)
+    content = _read(file) if is_own else _read_bundled(file)
     sha256 = digest({key: value for key, value in content.items() if key != "nc"}) if is_own else None
     if not content.get("scales"):
         size = size_in(file.stem)
     elif size not in content["scales"]:
         raise InputError(f"{file if is_own else name} has no size {size}. It has: {', '.join(content['scales'])}.")
-    content |= {"scale": size, "nc": 80}
+    content = content | {"scale": size, "nc": 80}
     survey = _surveyed(content, str(file), surveyor)
     name = re.sub(r"[^\w.-]+", "_", name) if is_own else without_size(name)
     return Blueprint(Network(family=name, size=size, model_file=sha256, stride=survey.stride), content, survey)
@@ -119,6 +120,11 @@ def _bundled_file(name: str, size: str) -> Path:
         return file
     sizes = [size_in(stem) for stem in files if without_size(stem) == family]
     raise InputError(f"{family} has no size {size}. It has: {', '.join(sizes)}.")
+
+
+@cache
+def _read_bundled(file: Path) -> Yaml:
+    return yaml.load(file.read_bytes(), yaml.CSafeLoader)
 
 
 def _read(file: Path) -> Yaml:

@@ -71,26 +71,26 @@ def mixed_conditions(sweep: Sweep) -> list[str]:
 
 def eager_runs(sweep: Sweep) -> list[str]:
     """Which runs went without CUDA graphs on a GPU, and why."""
-    runs: dict[str, list[str]] = {}
-    for done in sweep.finished():
-        for why in dict.fromkeys(found.why_eager for found in done.result.environments if found.why_eager):
-            runs.setdefault(why, []).append(done.folder.run.label)
     return [
-        f"These runs trained without CUDA graphs, and so more slowly, because {why}: {first_few(labels, MAX_NAMED)}."
-        for why, labels in runs.items()
+        f"These runs trained without CUDA graphs, and so more slowly, because {why}: {labels}."
+        for why, labels in _runs_by(sweep, lambda environment: environment.why_eager).items()
     ]
 
 
 def inexact_runs(sweep: Sweep) -> list[str]:
+    return [
+        f"These runs cannot be repeated or resumed to the bit, because {why} on a GPU: {labels}. "
+        "Their scores are as sound as any other run's."
+        for why, labels in _runs_by(sweep, lambda environment: environment.why_inexact).items()
+    ]
+
+
+def _runs_by(sweep: Sweep, reason: Callable[[Environment], str | None]) -> dict[str, str]:
     runs: dict[str, list[str]] = {}
     for done in sweep.finished():
-        for why in dict.fromkeys(found.why_inexact for found in done.result.environments if found.why_inexact):
+        for why in dict.fromkeys(filter(None, map(reason, done.result.environments))):
             runs.setdefault(why, []).append(done.folder.run.label)
-    return [
-        f"These runs cannot be repeated or resumed to the bit, because {why} on a GPU: {first_few(labels, MAX_NAMED)}. "
-        "Their scores are as sound as any other run's."
-        for why, labels in runs.items()
-    ]
+    return {why: first_few(labels, MAX_NAMED) for why, labels in runs.items()}
 
 
 def method_section(sweep: Sweep) -> list[Block]:

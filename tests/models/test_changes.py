@@ -10,7 +10,7 @@ import torch.nn.functional as F
 
 from sweep.config.families import bundled_yamls
 from sweep.models.attention import EfficientChannelAttention, EfficientMultiScaleAttention, SimAM
-from sweep.models.build import build_model
+from sweep.models.build import build_model, freeze
 from sweep.models.gates import gates_of
 from sweep.models.loading import load_detector
 from sweep.models.shipping import weights_file
@@ -142,6 +142,8 @@ def test_replacement_takes_its_predecessors_arguments_and_leaves_the_rest_alone(
     assert kinds == {2: "Mine", 4: "Mine", 6: "Mine", 8: "Mine", 10: "Up", 13: "Up", 16: "GhostConv", 19: "GhostConv"}
     assert [(len(model.model[i].m), model.model[i].m[0].add) for i in (2, 4)] == [(1, True), (2, True)]
     assert all(is_same(layer, baseline.model[layer.i]) for layer in model.model if layer.i not in kinds)
+    freeze(model, [*map(str, range(10))])
+    assert [layer.i for layer in model.model[:10] if next(layer.parameters()).requires_grad] == [2, 4, 6, 8]
     images = torch.rand(1, 3, 64, 96)
     again = load_detector(write(tmp_path / "best.pt", weights_file(model, plan.runs[1].spec)))
     torch.testing.assert_close(again.eval()(images)[0], model.eval()(images)[0])
