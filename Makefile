@@ -20,7 +20,7 @@ STAGES ?= tests search compile ours tuned default table
 # The installs compile nothing, which saves minutes. Each import would then take three times as long, unless it is cached.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help smoke test lint test-slurm test-install bench bench-commands bench-verdicts gpu-wheels gpu-check
+.PHONY: help smoke test lint test-slurm test-install bench bench-commands bench-verdicts bench-settle gpu-wheels gpu-check
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-15s %s\n", $$1, $$2}' Makefile
@@ -62,6 +62,9 @@ bench-commands: $(READY) ## Time the other commands, on small and large inputs
 
 bench-verdicts: $(READY) ## Simulate sweeps, and count false winners and gains found
 	OMP_NUM_THREADS=1 $(PY) -m benchmarks.verdicts
+
+bench-settle: $(READY) ## Simulate --settle, and count its runs and its errors
+	OMP_NUM_THREADS=1 $(PY) -m benchmarks.settle
 
 gpu-wheels: $(READY) ## Gather into .wheels what gpu-check lacks on an offline machine with Python 3.12 and PyTorch
 	rm -rf .wheels

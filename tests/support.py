@@ -164,7 +164,7 @@ def outcome(out):
     """Everything that an interruption must not change."""
     assert all(hashes(out).values())
     epochs = {file.parent.name: [row | {"seconds": ""} for row in rows(file)] for file in out.glob("runs/*/epochs.csv")}
-    return epochs, [(out / f"{name}.csv").read_bytes() for name in ("runs", "summary", "classes")]
+    return epochs, decided(out)
 
 
 def snapshot(folder):
@@ -197,3 +197,19 @@ def misbehaving_gate(folder, action, after=0):
     flag = write(folder / "misbehave", "")
     source = write(folder / "gate.py", GATE.format(flag=str(flag), action=action, after=after))
     return ["--set", f"grid.attention=ca,{source}:Gate"], flag
+
+
+# As a hook. Runs of `tiny` learn nothing, so each gets a score that follows from its real weights. ca-r8 gains.
+SCORES_FROM_WEIGHTS = """
+from sweep.store.run_folder import RunFolder
+write = RunFolder.write_result
+def rescored(self, result):
+    score = 0.4 + {8: 0.03, 4: -0.2}.get(self.run.spec.ratio, 0) + int(result.weights_sha256[:4], 16) / 2**16 / 50
+    write(self, result.model_copy(update={"best": result.best.model_copy(update={"map": score})}))
+RunFolder.write_result = rescored
+"""
+SETTLING = ["--ratios", "4,8", "--seeds", "0,1", "--epochs", 1, "--set", "train.close_mosaic=0", "--settle", 2]
+
+
+def decided(out):
+    return [(out / f"{name}.csv").read_bytes() for name in ("runs", "summary", "classes")]

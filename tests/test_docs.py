@@ -69,7 +69,8 @@ def run_small(command, *arguments):
         return
     arguments = [word for word in arguments if word != "--detach"]
     cli("plan", *(word for word in arguments if word != "--estimate"))
-    cli(command, *arguments, *SHRINK, *([] if {"--from", "ticks"} & {*arguments} else ONE_RUN))
+    arguments += ["--ratios", "8"] if "--settle" in arguments else []
+    cli(command, *arguments, *SHRINK, *([] if {"--from", "ticks", "--settle"} & {*arguments} else ONE_RUN))
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "yaml")])

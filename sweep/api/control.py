@@ -15,10 +15,25 @@ CANCEL_WAIT_SECONDS = 300
 class SweepStatus:
     runs: list[RunStatus]
     jobs: dict[str, queue.Queued]
+    spent: float  # seconds
+    budget: float | None  # hours
+    rounds: dict[str, str]  # by baseline
+    standings: list[dict[str, object]]
 
 
 def status(store: SweepStore) -> SweepStatus:
-    return SweepStatus([folder.status() for folder in store.folders(store.manifest().runs)], queue.queued(store))
+    manifest = store.manifest()
+    folders, rounds, variants = store.folders(manifest.runs), {}, []
+    if manifest.settling:
+        from sweep.report.collect import collect  # which loads pandas
+        from sweep.report.compare import compare
+        from sweep.report.settled import progress, standings
+
+        comparison = compare(collect(store, manifest))
+        rounds, variants = {group: progress(found) for group, found in comparison.rounds.items()}, standings(comparison)
+        folders += [folder for folder in store.folders(store.runs_outside(manifest.runs)) if folder.is_running]
+    statuses, budget = [folder.status() for folder in folders], manifest.config.get("budget")
+    return SweepStatus(statuses, queue.queued(store), store.spent() or 0, budget, rounds, variants)
 
 
 def cancel(store: SweepStore) -> bool:

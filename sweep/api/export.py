@@ -102,11 +102,15 @@ def choose_best(comparison: Comparison, size: str | None) -> tuple[RunFolder, li
         groups = dict.fromkeys(row.variant.run.group_label for row in rows)
         raise InputError(f"best is chosen on one dataset. Pass --size with one of: {', '.join(groups)}.")
     measure, title = score(comparison.metric), METRICS[comparison.metric].title
-    top = max((row for row in rows if row.seeds), key=lambda row: row.mean(measure) or 0, default=None)
+    # After rounds, means are over different seeds, and only a winner's lead counts.
+    winners = [row for row in rows if row.finding().standing == BETTER]
+    top = max(winners or (row for row in rows if row.seeds), key=lambda row: row.mean(measure) or 0, default=None)
     chosen = top if top is None or top.verdict() == BETTER else comparison.groups[top.variant.run.group_label][0]
     if top is None or chosen is None or not chosen.seeds:
         raise InputError("best needs a finished baseline, and there is none yet")
-    why = f"{top.variant.run.variant_label} has the highest mean validation {title}"
+    why = (
+        f"{top.variant.run.variant_label} has the highest mean validation {title}{' of the winners' if winners else ''}"
+    )
     if top.reference:
         outcome = "established" if chosen is top else "not established as a gain, so the baseline is chosen"
         why += f". Its difference from the baseline, {with_interval(top.gain)} points, is {outcome}"

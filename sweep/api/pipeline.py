@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from sweep.api.board import note
 from sweep.api.progress import Watch, scan_progress
 from sweep.api.wording import introduction
-from sweep.backends import tasks
+from sweep.backends import budget, tasks
 from sweep.backends.contract import Backend
 from sweep.backends.host import briefly_in_host, in_worker
 from sweep.backends.local import Local
@@ -80,24 +80,44 @@ def run_sweep(plan: Plan, monitor: Monitor, *, detach: bool) -> Comparison | Non
     note(introduction(plan))
     for text in backend.check():
         note(text)
-    with Watch(plan, lambda: store.stop_requested or (monitor.stopping and not backend.outlives_caller)) as watch:
+
+    def is_stopping() -> bool:
+        return store.stop_requested or (monitor.stopping and not backend.outlives_caller)
+
+    with Watch(lambda: backend.plan, is_stopping) as watch:
         monitor.on_tick = watch.tick
         with store.hold():
             under_way = backend.under_way()
+            if under_way:  # a job may have decided a round since the plan was made
+                backend.plan = plan = plan.advanced()
             runs = [run for run in plan.left() if run.run_id not in under_way]
             begin(plan, runs)
-            if runs:
-                backend.start(runs)
+            if backend.outlives_caller:
+                backend.start([] if budget.is_spent(plan.manifest, store) else runs)
+            else:
+                _train_rounds(backend, runs, is_stopping)
         if detach:
             note(JOBS_GO_ON.format(quoted(store.path)))
             return None
         backend.follow()
-    if plan.left() and (monitor.stopping or store.stop_requested):
+    if backend.plan.left() and (monitor.stopping or store.stop_requested):
         goes_on = backend.outlives_caller and not store.stop_requested
         raise StoppedError((JOBS_GO_ON if goes_on else HOW_TO_GO_ON).format(quoted(store.path)))
     from sweep.report.write import write_report
 
     return write_report(store)
+
+
+def _train_rounds(backend: Backend, runs: list[Run], is_stopping: Callable[[], bool]) -> None:
+    """A sweep without `settle` is one round."""
+    store, given = backend.plan.store, set[str]()
+    while runs and not is_stopping() and not budget.is_spent(backend.plan.manifest, store):
+        backend.start(runs)
+        given |= {run.run_id for run in runs}
+        backend.plan = plan = backend.plan.advanced()
+        if plan.manifest.settling:
+            store.write_manifest(plan.manifest)
+        runs = [folder.run for folder in plan.folders if not folder.has_ended and folder.run.run_id not in given]
 
 
 def begin(plan: Plan, runs: list[Run]) -> None:
@@ -106,6 +126,8 @@ def begin(plan: Plan, runs: list[Run]) -> None:
     if plan.outdates_tables and (earlier := store.put_tables_aside()):
         note(f"The earlier tables are of another recipe or of other data. They have moved to {earlier}.")
     store.write_manifest(plan.manifest)
+    if plan.outdates_tables or store.spent() is None:
+        store.add_spent(budget.spent_on_results(plan.manifest, store), anew=True)
     store.clear_stop()
     for folder in store.folders(runs):
         folder.clear_failure()
@@ -114,10 +136,19 @@ def begin(plan: Plan, runs: list[Run]) -> None:
             folder.remove_working_files()  # a kill may have come between the result and the clean-up
 
 
-def require_finished(plan: Plan) -> None:
-    if left := plan.left():
-        jobs = f", and the jobs' logs in {plan.store.slurm_dir}" if plan.store.jobs() else ""
+def conclude(plan: Plan) -> None:
+    """Say so if the budget has paused the sweep, and raise if runs are left for any other reason."""
+    store = plan.store
+    plan = plan.covering(store.manifest()) if plan.config.settle else plan
+    left = [folder for folder in plan.folders if not folder.is_done]
+    if budget.is_spent(plan.manifest, store) and not all(folder.has_ended for folder in left):
+        from sweep.api.prospects import pause_note
+
+        note(pause_note(plan))
+        left = [folder for folder in left if folder.has_ended]
+    if left:
+        jobs = f", and the jobs' logs in {store.slurm_dir}" if store.jobs() else ""
         raise SweepError(
             f"{len(left)} of {len(plan.runs)} runs did not finish: see each run's log.txt{jobs}. "
-            f"To retry: ca-sweep run {quoted(plan.store.path)}"
+            f"To retry: ca-sweep run {quoted(store.path)}"
         )

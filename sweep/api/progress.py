@@ -3,16 +3,18 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from functools import cached_property
 from typing import Self
 
 from sweep.api.board import Board
 from sweep.api.wording import STATUS_HEADER, duration, status_cells, tally
 from sweep.base.columns import columns
+from sweep.base.phrases import first_few
 from sweep.data.scan import OnProgress
 from sweep.planning.plan import Plan, tasks_of
 from sweep.planning.shares import Task
 from sweep.store.run_folder import RunStatus
+
+MAX_NAMED = 10
 
 
 @contextmanager
@@ -32,16 +34,19 @@ def scan_progress() -> Iterator[OnProgress]:
 class Watch:
     """The view of a sweep at work: a live table where one can be drawn, and a line for each change elsewhere."""
 
-    def __init__(self, plan: Plan, is_stopping: Callable[[], bool]) -> None:
-        self._plan, self._is_stopping, self._board = plan, is_stopping, Board()
-        self._statuses = {folder.run.run_id: folder.status() for folder in plan.folders}
+    def __init__(self, plan: Callable[[], Plan], is_stopping: Callable[[], bool]) -> None:
+        """`plan` gives that of the current round."""
+        self._current, self._is_stopping, self._board = plan, is_stopping, Board()
         self._said_stopping = False
         self._said_eager: set[str] = set()
-        self._first: tuple[float, float] | None = None
+        self._statuses: dict[str, RunStatus] = {}
+        self._take_up(plan())
 
-    @cached_property
-    def _tasks(self) -> list[Task]:
-        return tasks_of(self._plan.job, self._plan.runs)
+    def _take_up(self, plan: Plan) -> None:
+        self._plan, known = plan, self._statuses
+        self._statuses = {f.run.run_id: known.get(f.run.run_id) or f.status() for f in plan.folders}
+        self._tasks: list[Task] = []
+        self._first: tuple[float, float] | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -53,6 +58,10 @@ class Watch:
         if self._is_stopping() and not self._said_stopping:
             self._said_stopping = True
             self._board.note("Saving and stopping. Ctrl-C again stops at once, and keeps the last checkpoints.")
+        if (plan := self._current()) is not self._plan and plan.runs != self._plan.runs:
+            self._take_up(plan)
+            if left := [run.label for run in plan.left()]:
+                self._board.note(f"The next round trains {first_few(left, MAX_NAMED)}.")
         changed = []
         for folder in self._plan.folders:
             before = self._statuses[folder.run.run_id]
@@ -88,6 +97,7 @@ class Watch:
 
     def _time_left(self, statuses: Sequence[RunStatus]) -> str:
         """From how fast the work left, weighted by each run's cost, has been shrinking."""
+        self._tasks = self._tasks or tasks_of(self._plan.job, self._plan.runs)
         left = sum(
             task.cost * (1 - (s.progress.step / s.progress.steps if s.progress else 0))
             for s, task in zip(statuses, self._tasks, strict=True)
@@ -97,4 +107,5 @@ class Watch:
             self._first = time.monotonic(), left
         if self._first is None or left >= self._first[1]:
             return ""
-        return f"; about {duration(left * (time.monotonic() - self._first[0]) / (self._first[1] - left))} left"
+        where = " in this round" if self._plan.config.settle else ""
+        return f"; about {duration(left * (time.monotonic() - self._first[0]) / (self._first[1] - left))} left{where}"

@@ -10,7 +10,8 @@ import pandas as pd
 from sweep.api.board import note
 from sweep.api.estimate import estimate_sweep
 from sweep.api.options import OVERRIDES
-from sweep.api.pipeline import prepare, require_finished, run_sweep
+from sweep.api.pipeline import conclude, prepare, run_sweep
+from sweep.api.prospects import runs_to_settle, settling_lines
 from sweep.api.results import Results
 from sweep.api.wording import introduction, model_lines, run_facts
 from sweep.backends.monitor import Monitor
@@ -43,7 +44,7 @@ def run(config: Source = None, *, detach: bool = False, **options: Any) -> Resul
             raise KeyboardInterrupt
         if comparison is None:
             return load(planned.store.path)
-        require_finished(planned)
+        conclude(planned)
         return Results(comparison)
 
 
@@ -51,11 +52,12 @@ def plan(config: Source = None, *, estimate: bool = False, **options: Any) -> pd
     """A row for each run that `run` would have, with its state and rough cost. Nothing is trained or written.
 
     `attrs` holds the `out` folder, the `dataset`'s audit and `disk_bytes`, and with `estimate` also the `hours` and
-    `memory_bytes` that a few timed steps predict.
+    `memory_bytes` that a few timed steps predict. With `settle`, it holds the runs to expect, by baseline.
     """
     with explaining_os_errors():
         planned = _prepare(config, options)
-        note("\n".join([introduction(planned), *model_lines(planned)]))
+        settling = runs_to_settle(planned)
+        note("\n".join([introduction(planned), *model_lines(planned), *settling_lines(planned, settling)]))
         frame = pd.DataFrame(
             run_facts(folder.status())
             | dict(zip(("million_parameters", "gflops"), planned.size_of(folder.run), strict=True))
@@ -65,6 +67,7 @@ def plan(config: Source = None, *, estimate: bool = False, **options: Any) -> pd
         frame.attrs = {"out": str(planned.store.path), "dataset": planned.data.model_dump()}
         frame.attrs["datasets"] = {path: audit.model_dump() for path, audit in planned.datasets.items()}
         frame.attrs["disk_bytes"] = planned.disk_bytes()[1]
+        frame.attrs |= {"settle": settling} if settling else {}
         if estimate:
             found = estimate_sweep(planned) if planned.left() else None
             frame.attrs["hours"] = found.seconds / 3600 if found else 0.0

@@ -24,7 +24,7 @@ class Backend(ABC):
 
     @abstractmethod
     def start(self, runs: Sequence[Run]) -> None:
-        """The folder is held until this returns."""
+        """The folder is held until this returns. If the backend outlives its caller, it starts later rounds itself."""
 
     @abstractmethod
     def follow(self) -> None:

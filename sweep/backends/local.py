@@ -11,7 +11,7 @@ from sweep.backends.supervisor import supervise
 from sweep.base.errors import InputError
 from sweep.config.spec import Run
 from sweep.planning.job import Checked, Job, Share
-from sweep.planning.plan import cut_shares
+from sweep.planning.plan import cut_and_fill
 
 
 class Local(Backend):
@@ -31,7 +31,8 @@ class Local(Backend):
         return ()
 
     def start(self, runs: Sequence[Run]) -> None:
-        execute(self.plan.job, cut_shares(self.plan.job, runs, len(self._devices)), self._devices, self.monitor)
+        shares = cut_and_fill(self.plan.job, runs, self.plan.ahead(), len(self._devices))
+        execute(self.plan.job, shares, self._devices, self.monitor)
 
     def follow(self) -> None:
         """Its work ends with `start`."""

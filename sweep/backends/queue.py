@@ -29,9 +29,9 @@ def job_name(store: SweepStore) -> str:
 
 def queued(store: SweepStore) -> dict[str, Queued]:
     """By run id: the jobs that Slurm still has, waiting or running."""
-    jobs = store.jobs()
-    if not jobs or not shutil.which("squeue"):
+    if not store.jobs() or not shutil.which("squeue"):
         return {}
     lines = slurm("squeue", "--noheader", "--all", "--array", f"--name={job_name(store)}", "--format=%i %T")
     states = dict(line.split() for line in lines.splitlines())
+    jobs = store.jobs()  # read last, since a job may have submitted the next round and ended meanwhile
     return {run_id: Queued(job_id, states[job_id]) for run_id, job_id in jobs.items() if job_id in states}

@@ -1,24 +1,30 @@
 """Workers under Slurm: a job array with one task for each share. A task runs the local backend on its node."""
 
+import pickle
 import re
 import sys
 import time
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from sweep.backends import local
+from sweep.backends import budget, local
 from sweep.backends.contract import Backend
 from sweep.backends.monitor import TICK_SECONDS, Monitor
 from sweep.backends.queue import job_name, queued, slurm
 from sweep.base.errors import InputError
+from sweep.base.files import write_atomically
 from sweep.config.schema import Config, slurm_minutes
 from sweep.config.spec import Run
 from sweep.planning.job import Job, Share
-from sweep.planning.plan import cut_shares
+from sweep.planning.plan import Plan, cut_shares
+from sweep.store.run_folder import RunFolder
 from sweep.store.sweep_folder import SweepStore
 
 SAVE_MARGIN_SECONDS = 180
 QUEUE_POLL_SECONDS = 10
+# Slurm holds no idle device, so training ahead costs hours here. With many seeds, it saves waits in the queue.
+SEEDS_FOR_ONE_AHEAD = 8
+DECIDING_PATIENCE_SECONDS = 120
 OURS = ("job_name", "array", "output", "error", "time", "no_requeue", "signal", "wait", "wrap", "parsable")
 
 
@@ -61,36 +67,31 @@ class SlurmBackend(Backend):
     outlives_caller = True
 
     def check(self) -> list[str]:
-        self._executor = executor_for(self.plan.config, self.plan.store)
+        executor_for(self.plan.config, self.plan.store)
         return local.check(self.plan.job, self.plan.left(), None, self.monitor).notes if self.plan.left() else []
 
     def under_way(self) -> Collection[str]:
         return queued(self.plan.store)
 
     def start(self, runs: Sequence[Run]) -> None:
-        from submitit.core.utils import FailedJobError
-
-        plan, executor = self.plan, self._executor
-        shares = cut_shares(plan.job, runs, plan.config.slurm.jobs)
-        device = "cpu" if plan.config.device == "cpu" else "auto"
-        try:
-            with executor.batch():
-                tasks = [executor.submit(work, plan.job, share, runs, device) for share in shares]
-        except FailedJobError as error:
-            raise InputError(f"sbatch refused the jobs:\n{error}") from None
-        submitted = {run.run_id: task.job_id for task, share in zip(tasks, shares, strict=True) for run in share}
-        plan.store.write_jobs(plan.store.jobs() | submitted)
+        if self.plan.config.settle:
+            write_atomically(self.plan.store.slurm_plan_file, pickle.dumps(self.plan))
+        if runs:
+            _submit(self.plan, runs)
 
     def follow(self) -> None:
         """A stop ends the watching, not the jobs."""
-        store, folders, next_poll = self.plan.store, self.plan.folders, 0.0
+        store, next_poll = self.plan.store, 0.0
 
         def is_over() -> bool:
             nonlocal next_poll
             if time.monotonic() >= next_poll:
-                if not queued(store):
+                is_queued = bool(queued(store))
+                if self.plan.config.settle:
+                    self.plan = self.plan.covering(store.manifest())
+                if not is_queued:
                     return True
-                ending = store.stop_requested or all(folder.has_ended for folder in folders)
+                ending = store.stop_requested or all(folder.has_ended for folder in self.plan.folders)
                 next_poll = time.monotonic() + (1 if ending else QUEUE_POLL_SECONDS)
             time.sleep(TICK_SECONDS)
             return self.monitor.stopping
@@ -100,14 +101,46 @@ class SlurmBackend(Backend):
             store.remove_jobs()  # their scripts hold the folder's path
 
 
+def _submit(plan: Plan, runs: Sequence[Run]) -> None:
+    from submitit.core.utils import FailedJobError
+    from submitit.helpers import clean_env
+
+    executor, settings, under_way = executor_for(plan.config, plan.store), plan.config.slurm, queued(plan.store)
+    ahead = plan.ahead(len({run.spec.seed for run in plan.runs}) // SEEDS_FOR_ONE_AHEAD)
+    ahead = [run for run in ahead if run.run_id not in under_way][: max(settings.jobs - len(runs) - len(under_way), 0)]
+    shares = cut_shares(plan.job, [*runs, *ahead], settings.jobs)
+    device = "cpu" if plan.config.device == "cpu" else "auto"
+    try:
+        with clean_env(), executor.batch():  # a job's own variables would reach the jobs that it submits
+            tasks = [executor.submit(work, plan.job, share, runs, device) for share in shares]
+    except FailedJobError as error:
+        raise InputError(f"sbatch refused the jobs:\n{error}") from None
+    submitted = {run.run_id: task.job_id for task, share in zip(tasks, shares, strict=True) for run in share}
+    plan.store.write_jobs(plan.store.jobs() | submitted)
+
+
 def work(job: Job, share: Share, grid: Sequence[Run], device: str) -> None:
     """One task, on a compute node."""
     import submitit
 
     store, job_id = SweepStore(job.out), submitit.JobEnvironment().job_id
-    folders = [folder for folder in store.folders(share) if not folder.has_ended]
-    if not folders or store.stop_requested:
-        return
+    if _may_go_on(store) and (folders := [folder for folder in store.folders(share) if not folder.has_ended]):
+        _train(job, folders, grid, device, job_id)
+    if store.manifest().config.get("settle") and not store.stop_requested:
+        _next_round(store)
+    manifest = store.manifest()
+    if all(folder.has_ended for folder in store.folders(manifest.asked)) or budget.is_spent(manifest, store):
+        from sweep.report.write import write_report
+
+        write_report(store)
+
+
+def _may_go_on(store: SweepStore) -> bool:
+    return not store.stop_requested and not budget.is_spent(store.manifest(), store)
+
+
+def _train(job: Job, folders: list[RunFolder], grid: Sequence[Run], device: str, job_id: str) -> None:
+    store = SweepStore(job.out)
     deadline = _deadline(job_id)
     before = [folder.saved_at() for folder in folders]
 
@@ -130,13 +163,26 @@ def work(job: Job, share: Share, grid: Sequence[Run], device: str) -> None:
             for folder in left:
                 folder.write_failure("the job's time limit came before any progress. Raise slurm.time.")
         # A job that Slurm cancels or requeues itself is no longer RUNNING by now.
-        elif left and not store.stop_requested and _ask(job_id, "%T") == "RUNNING":
+        elif left and _may_go_on(store) and _ask(job_id, "%T") == "RUNNING":
             print("saved; requeueing", file=sys.stderr)
             slurm("scontrol", "requeue", job_id)
-        if all(folder.has_ended for folder in store.folders(store.manifest().asked)):
-            from sweep.report.write import write_report
 
-            write_report(store)
+
+def _next_round(store: SweepStore) -> None:
+    """Each job asks as it ends, so the one that completes a round submits the next."""
+    with store.hold(DECIDING_PATIENCE_SECONDS):
+        before = store.manifest()
+        plan = pickle.loads(store.slurm_plan_file.read_bytes()).covering(before).advanced()
+        store.write_manifest(plan.manifest)
+        # A run whose job was cancelled from outside waits for the next `run`.
+        taken = queued(store).keys() | (store.jobs().keys() & {run.run_id for run in before.runs})
+        folders = [folder for folder in plan.folders if not folder.has_ended and folder.run.run_id not in taken]
+        if folders and _may_go_on(store):
+            try:
+                _submit(plan, [folder.run for folder in folders])
+            except InputError as error:
+                for folder in folders:
+                    folder.write_failure(f"a job could not submit the next round: {error}")
 
 
 def _ask(job_id: str, field: str) -> str:

@@ -7,6 +7,7 @@ from functools import partial
 from multiprocessing.connection import wait
 
 from sweep.backends import tasks
+from sweep.backends.budget import Meter
 from sweep.backends.monitor import TICK_SECONDS
 from sweep.backends.processes import Child
 from sweep.backends.serving import Caller
@@ -51,6 +52,7 @@ def supervise(job: Job, shares: Sequence[Share], devices: Sequence[str], caller:
     """In the host."""
     stop = caller.stop
     store = SweepStore(job.out)
+    meter = Meter(store)
     working = devices[: len(shares)]
     caches = image_caches(job, [run for share in shares for run in share], working)
     loaders = loader_count(job, working)
@@ -64,6 +66,7 @@ def supervise(job: Job, shares: Sequence[Share], devices: Sequence[str], caller:
                 work = Assignment(job, attempt.share, device, loaders, cache, stop, attempt.why_eager)
                 busy[Child(partial(tasks.train_share, work))] = attempt, device
             ready = wait([end for child in busy for end in (child.reply, child.process.sentinel)], TICK_SECONDS)
+            meter.tick({device for _, device in busy.values()})
             for child in [child for child in busy if child.reply in ready or child.process.sentinel in ready]:
                 attempt, device = busy.pop(child)
                 free.append(device)
@@ -74,11 +77,12 @@ def supervise(job: Job, shares: Sequence[Share], devices: Sequence[str], caller:
                 except SweepError as error:
                     if not stop():
                         queue.extendleft(reversed(_after_death(attempt, error, store)))
-            if store.stop_requested:
+            if store.stop_requested or meter.is_spent:
                 stop.set()
     finally:
         for child in busy:
             child.kill()
+    meter.store()
 
 
 def _after_death(attempt: _Attempt, error: SweepError, store: SweepStore) -> list[_Attempt]:

@@ -20,6 +20,11 @@ Imgsz = Annotated[str | None, Option(metavar="N", help="Image size in pixels.")]
 BatchSize = Annotated[str | None, Option("--batch", metavar="N", help="Images in a batch.")]
 Pretrained = Annotated[bool, Option("--pretrained", help="Start from the official weights.")]
 MetricName = Annotated[str | None, Option(metavar="map|map50|...", help="The score that verdicts rest on.")]
+Settle = Annotated[
+    str | None,
+    Option(metavar="GAIN", help="Add seeds until a gain is established, or this many points are out of reach."),
+]
+Budget = Annotated[str | None, Option(metavar="12h", help="Pause before this many GPU hours in all.")]
 Device = Annotated[str | None, Option(metavar="auto|cpu|0|0,1", help="Where to train.")]
 BackendName = Annotated[str | None, Option(metavar="local|slurm", help="What starts the workers.")]
 SkipBad = Annotated[bool, Option("--skip-bad", help="Leave out images whose file or labels have faults.")]

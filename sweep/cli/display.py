@@ -24,13 +24,22 @@ def say(*lines: str) -> None:
 def show_plan(plan: Plan, estimate: Forecast | None, *, as_json: bool) -> None:
     statuses = [folder.status() for folder in plan.folders]
     kept, peak = estimate.disk_bytes if estimate else plan.disk_bytes()
+    settling, lines = {}, []
+    if plan.config.settle:
+        from sweep.api.prospects import runs_to_settle, settling_lines
+
+        lines = settling_lines(plan, settling := runs_to_settle(plan))
     if as_json:
         summary = {"dataset": plan.data.model_dump(), "changes": plan.notes, "disk_bytes": peak}
         summary["datasets"] = {path: audit.model_dump() for path, audit in plan.datasets.items()}
         timing = (
             {"estimate": {"hours": estimate.seconds / 3600, "memory_bytes": estimate.memory_bytes}} if estimate else {}
         )
-        print(json.dumps({"runs": [*map(run_facts, statuses)], **summary, **timing}))
+        print(
+            json.dumps(
+                {"runs": [*map(run_facts, statuses)], **summary, **timing, **({"settle": settling} if settling else {})}
+            )
+        )
         return
     say(introduction(plan), *model_lines(plan), "")
     rows = [
@@ -49,6 +58,8 @@ def show_plan(plan: Plan, estimate: Forecast | None, *, as_json: bool) -> None:
         say(f"Memory: about {estimate.memory_bytes / GB:.1f} GB{gpu}.")
     elif plan.left():
         say("--estimate times a few real steps, and predicts hours and memory.")
+    if lines:
+        say("The runs, disk and time above reach to the end of the next round.", *lines)
 
 
 def show_status(sweep: SweepStatus, *, as_json: bool) -> None:
@@ -60,7 +71,11 @@ def show_status(sweep: SweepStatus, *, as_json: bool) -> None:
             | {"job_id": job and job.job_id, "queue_state": job and job.state}
             for status, job in zip(sweep.runs, jobs, strict=True)
         ]
-        print(json.dumps({"runs": runs}))
+        print(
+            json.dumps(
+                {"runs": runs, "spent_hours": sweep.spent / 3600, "rounds": sweep.rounds, "standings": sweep.standings}
+            )
+        )
         return
     extra = ["Job"] if sweep.jobs else []
     rows = [
@@ -69,6 +84,12 @@ def show_status(sweep: SweepStatus, *, as_json: bool) -> None:
     ]
     say(*columns([*STATUS_HEADER, *extra], rows, (0, 1, len(STATUS_HEADER))))
     say("\n".join(["", tally(sweep.runs), *(f"{s.run.label} failed: {s.cause}" for s in sweep.runs if s.cause)]))
+    if sweep.budget:
+        say(f"Budget: {duration(sweep.spent)} of {duration(3600 * sweep.budget)} spent.")
+    if sweep.rounds:
+        say("", *(f"{group}: {state}" for group, state in sweep.rounds.items()))
+        cells = [[*map(str, standing.values())] for standing in sweep.standings]
+        say(*columns(["Variant", "Seeds", "Δ from baseline", "Standing"], cells, (0, 3)))
 
 
 def show_answer(comparison: Comparison) -> None:

@@ -12,6 +12,7 @@ from sweep.cli.arguments import (
     Assignments,
     BackendName,
     BatchSize,
+    Budget,
     ConfigArgument,
     Data,
     Device,
@@ -23,6 +24,7 @@ from sweep.cli.arguments import (
     Pretrained,
     Ratios,
     Seeds,
+    Settle,
     Sizes,
     SkipBad,
 )
@@ -53,6 +55,8 @@ def run(
     pretrained: Pretrained = False,
     from_: From = None,
     metric: MetricName = None,
+    settle: Settle = None,
+    budget: Budget = None,
     device: Device = None,
     backend: BackendName = None,
     skip_bad: SkipBad = False,
@@ -61,7 +65,7 @@ def run(
 ) -> None:
     """Train what is missing, then report. Running it again resumes."""
     plan = _prepare(locals())
-    from sweep.api.pipeline import HOW_TO_GO_ON, require_finished, run_sweep
+    from sweep.api.pipeline import HOW_TO_GO_ON, conclude, run_sweep
     from sweep.backends.monitor import Monitor
     from sweep.cli import display
 
@@ -73,7 +77,7 @@ def run(
         raise StoppedError(HOW_TO_GO_ON.format(quoted(plan.store.path))) from None
     if comparison:
         display.show_answer(comparison)
-        require_finished(plan)
+        conclude(plan)
 
 
 def plan(
@@ -89,6 +93,8 @@ def plan(
     pretrained: Pretrained = False,
     from_: From = None,
     metric: MetricName = None,
+    settle: Settle = None,
+    budget: Budget = None,
     device: Device = None,
     backend: BackendName = None,
     skip_bad: SkipBad = False,

@@ -174,6 +174,7 @@ class _Given:
         why = "from trains the file's own model" if config.weights else "changes stands in its place"
         reasons = dict.fromkeys(idle, why)
         reasons |= {"grid.gate_init": "rows have one start: set it in train"} if config.changes else {}
+        reasons |= {"settle": "from trains one model, with nothing to compare"} if config.weights else {}
         reasons |= {} if config.changes else {"rows": "there are no changes to make rows of"}
         for key in reasons.keys() & self.values.keys():
             raise InputError(f"{self.sources[key]}: {key} has no use here, since {reasons[key]}. Remove it.")

@@ -15,6 +15,8 @@ from sweep.config.recipe import Lowered, Recipe, Settings, WordAsBool
 
 DEMO = "demo"
 ATTENTION_AXES = ("attention", "ratio", "placement")  # `changes` stands in their place
+HOURS = {"d": 24, "h": 1, "m": 1 / 60, "s": 1 / 3600}
+MIN_GAIN = 0.1  # points; less is a fraction that was meant as points, or would take thousands of seeds
 ROW_PATTERNS = ("all", "single", "cumulative", "leave-one-out")
 
 Text = Annotated[str, Field(min_length=1)]
@@ -108,6 +110,28 @@ def slurm_minutes(text: str) -> float | None:
     return (int(match[1] or 0) * 86400 + sum(part * unit for part, unit in zip(parts, units, strict=False))) / 60
 
 
+def _no_switch(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("must be a number")
+    return value
+
+
+def _hours(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    text, number = value.lower().replace(" ", ""), r"(\d+\.?\d*|\.\d+)"
+    part = number + r"(d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)"
+    if not re.fullmatch(f"{number}|({part})+", text):
+        raise ValueError("must be a length of time, such as 12h, 90m or 2d")
+    return sum(float(count) * HOURS[unit[0]] for count, unit in re.findall(part, text)) if text[-1].isalpha() else text
+
+
+def _gain(points: float) -> float:
+    if not MIN_GAIN <= points <= 100:
+        raise ValueError(f"must be a gain in points, from {MIN_GAIN} to 100. A gain from 45.0 to 46.0 is 1")
+    return points
+
+
 class Config(Record):
     data: Text | Annotated[dict[str, Text], AfterValidator(_fit_for_labels)]  # several go by their names
     grid: Grid = Grid()
@@ -118,6 +142,8 @@ class Config(Record):
     train: Settings = Settings()
     loading: Loading = Loading()
     metric: Annotated[str, AfterValidator(METRICS.known)] = "map"
+    settle: Annotated[float, BeforeValidator(_no_switch), AfterValidator(_gain)] | None = None
+    budget: Annotated[float, BeforeValidator(_no_switch), BeforeValidator(_hours), Field(gt=0)] | None = None
     skip_bad: bool = False
     claims: Text | None = None
     device: str = "auto"

@@ -115,6 +115,10 @@ class RunSpec(Network):
             content["model_file"] = self.model_file
         return digest(content)[:12]
 
+    def variant_id(self) -> str:
+        """Equal for runs that differ only in the seed."""
+        return self.model_copy(update={"seed": 0}).new_id()
+
 
 class Run(Record):
     """A spec, the id under which it is stored, and its place in a grid."""

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from sweep.planning import costs, shares
 from sweep.planning.blueprints import Surveyor
 from sweep.planning.grid import expand_grid
 from sweep.planning.job import Job, Share
+from sweep.planning.looks import with_looks
 from sweep.planning.variants import Variants
 from sweep.store.records import Audit, Manifest
 from sweep.store.roster import roster
@@ -34,6 +35,7 @@ class Plan:
     folders: list[RunFolder]  # of the runs asked for
     notes: list[str]
     outdates_tables: bool  # the folder's tables are of another recipe or of other data
+    following: list[list[Run]] = field(default_factory=list)  # seed by seed, what later rounds may ask for
 
     @property
     def datasets(self) -> dict[str, Audit]:
@@ -52,6 +54,23 @@ class Plan:
 
     def left(self) -> list[Run]:
         return [folder.run for folder in self.folders if not folder.is_done]
+
+    def covering(self, manifest: Manifest) -> "Plan":
+        return replace(self, manifest=manifest, folders=self.store.folders(manifest.asked))
+
+    def advanced(self) -> "Plan":
+        """To the next round that the scores ask for, if there are rounds."""
+        if not self.manifest.settling:
+            return self
+        from sweep.planning.rounds import next_round  # which loads pandas and SciPy
+
+        manifest, following = next_round(self.manifest, self.store)
+        return replace(self.covering(manifest), following=following)
+
+    def ahead(self, seeds: int | None = None) -> list[Run]:
+        """Runs of later rounds that have not ended."""
+        runs = [run for seed in self.following[:seeds] for run in seed]
+        return [folder.run for folder in self.store.folders(runs) if not folder.has_ended]
 
     def size_of(self, run: Run) -> tuple[float, float]:
         return costs.stock_size(run.spec, self.job.sources)
@@ -104,16 +123,18 @@ def plan_sweep(config: Config, out: Path, datasets: Mapping[str, Dataset], surve
     )
     opened = {dataset.audit.fingerprint: dataset for dataset in datasets.values()}
     job = Job(out.absolute(), opened, variants.sources, config.loading, config.checkpoint_minutes * 60)
+    manifest = with_looks(manifest, before, store)
     folders = store.folders(manifest.asked)
     groups = {run.spec.group for run in runs}
     new = [folder.run for folder in folders if not folder.path.exists()]
     notes = _why_new(new, [folder.run for folder in store.folders(others) if folder.path.exists()]) if new else []
-    if aside:
-        notes.append(
-            f"{len(aside)} earlier runs outside this grid stay in the tables, and in the verdicts' correction."
-        )
     outdates = any(run.spec.group not in groups for run in covered)
-    return Plan(config, job, store, manifest, folders, notes, outdates_tables=outdates)
+    plan = Plan(config, job, store, manifest, folders, notes, outdates_tables=outdates).advanced()
+    if config.settle and not any(run.spec.changes for run in asked):
+        raise InputError("settle needs a variant to compare with the baseline, and the grid has none")
+    if count := len(plan.manifest.aside):
+        notes.append(f"{count} earlier runs outside this grid stay in the tables, and in the verdicts' correction.")
+    return plan
 
 
 def _check_metric(metric: str, name: str, data: Audit) -> None:
@@ -130,7 +151,8 @@ def _late_choices(before: Manifest, runs: Sequence[Run], metric: str, store: Swe
     if not any(folder.is_done for folder in store.folders(earlier)):
         return {}
     late = set(before.added_later)
-    planned = {(run.spec.group, run.spec.changes) for run in earlier if run.run_id not in late}
+    planned = {(run.spec.group, run.spec.changes) for run in earlier}
+    planned -= {(run.spec.group, run.spec.changes) for run in earlier if run.run_id in late}
     added = [run.run_id for run in runs if run.spec.changes and (run.spec.group, run.spec.changes) not in planned]
     metrics = [name for name in dict.fromkeys([*before.earlier_metrics, before.metric]) if name != metric]
     return {"added_later": added, "earlier_metrics": metrics}
@@ -159,6 +181,12 @@ def tasks_of(job: Job, runs: Sequence[Run]) -> list[shares.Task]:
 
 def cut_shares(job: Job, runs: Sequence[Run], devices: int) -> list[Share]:
     return [tuple(runs[index] for index in share) for share in shares.cut(tasks_of(job, runs), devices)]
+
+
+def cut_and_fill(job: Job, runs: Sequence[Run], spare: Sequence[Run], devices: int) -> list[Share]:
+    """With those of the `spare` runs that fit into time in which a device would stand idle."""
+    every = [*runs, *spare]
+    return [tuple(every[i] for i in share) for share in shares.filled(tasks_of(job, every), len(runs), devices)]
 
 
 def _why_new(new: Sequence[Run], old: Sequence[Run]) -> list[str]:

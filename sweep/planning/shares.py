@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import product
 
 MAX_SHARE = 10  # bounds the optimizer state that one device holds, and the work that one worker's death holds up
+NEARLY_FREE = 0.25  # of its own cost: the delay that a task may cause if it only fills idle time
 WORTH_REORDERING = 0.96  # early seeds give up their lead only for a finish this much sooner
 
 
@@ -46,6 +47,20 @@ def cut(tasks: Sequence[Task], devices: int) -> list[list[int]]:
         pass
     by_cost = _queue(tasks, loads)
     return by_cost if finish_time(tasks, by_cost, devices) < to_beat else by_seed
+
+
+def filled(tasks: Sequence[Task], needed: int, devices: int) -> list[list[int]]:
+    """A cut of the first `needed` tasks, and of those of the others that hardly put off the finish."""
+    taken = [*range(needed)]
+    best = cut(tasks[:needed], devices)
+    finish = finish_time(tasks, best, devices)
+    for index in range(needed, len(tasks)):
+        allowed = finish + NEARLY_FREE * tasks[index].cost
+        if devices > 1 and lower_bound(chosen := [tasks[i] for i in (*taken, index)], devices) <= allowed:
+            shares = [[(*taken, index)[i] for i in share] for share in cut(chosen, devices)]
+            if finish_time(tasks, shares, devices) <= allowed:
+                taken, best = [*taken, index], shares
+    return best
 
 
 def _load(tasks: Sequence[Task], indices: Sequence[int]) -> float:

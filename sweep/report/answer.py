@@ -7,10 +7,12 @@ import numpy as np
 
 from sweep.config.metrics import METRICS
 from sweep.report.collect import Sweep, gflops, params, score
-from sweep.report.compare import BETTER, UNDETECTED, WORSE, Comparison, Contrast, Row, Series, has_learned
+from sweep.report.compare import BETTER, UNDETECTED, WORSE, Comparison, Contrast, Row, Series
 from sweep.report.document import Block, Bullets, Command, number, points
 from sweep.report.ratios import rank
+from sweep.report.settled import cost, headline
 from sweep.report.tables import extra
+from sweep.stats.differences import has_learned
 
 ENOUGH_SEEDS = 3
 MAX_LISTED = 20
@@ -18,7 +20,7 @@ MAX_LISTED = 20
 
 def answer(comparison: Comparison, folder: str) -> list[Block]:
     """`folder` is how the command that adds seeds names the sweep."""
-    sweep = comparison.sweep
+    sweep, where = comparison.sweep, ", from this folder" if folder == "." else ""
     blocks: list[Block] = [Bullets([f"{group}: {_for_group(comparison, group)}" for group in comparison.groups])]
     if comparison.against:
         blocks.insert(0, f"Exploratory: all comparisons are with {comparison.against}, not with the baseline.")
@@ -27,10 +29,28 @@ def answer(comparison: Comparison, folder: str) -> list[Block]:
         blocks += [
             "With one seed there is no verdict: the seed alone moves mAP by about as much as attention does, and one "
             "run cannot tell the two apart. "
-            f"This adds seeds and reuses what is done{', from this folder' if folder == '.' else ''}:",
+            f"This adds seeds and reuses what is done{where}:",
             Command(f"ca-sweep run {folder} --seeds {','.join(map(str, [*sweep.seeds, *more]))}"),
         ]
+    elif gain := _gain_to_settle(comparison):
+        blocks += [
+            f"This adds seeds only where the answer is open, until it is settled{where}:",
+            Command(f"ca-sweep run {folder} --settle {gain:g}"),
+        ]
     return blocks + _unfinished(sweep)
+
+
+def _gain_to_settle(comparison: Comparison) -> float | None:
+    """In points, if a group is undecided and no rounds are asked for."""
+    if comparison.against or comparison.sweep.manifest.config.get("settle"):
+        return None
+    for group, rows in comparison.groups.items():
+        verdicts = {row.verdict() for row in rows}
+        if group in comparison.rounds and comparison.rounds[group].course.waiting:
+            return comparison.rounds[group].settling.gain
+        if UNDETECTED in verdicts and BETTER not in verdicts:
+            return 1
+    return None
 
 
 def _for_group(comparison: Comparison, group: str) -> str:
@@ -56,7 +76,9 @@ def _for_group(comparison: Comparison, group: str) -> str:
         )
     named = {verdict: [row.variant.name for row in rows if row.verdict() == verdict] for verdict in (BETTER, WORSE)}
     sentences = [_for_series(comparison, series, reference) for series in comparison.series[group] if series.gain]
-    if comparison.is_awaited(group):
+    if is_settled := group in comparison.rounds and not comparison.against:
+        sentences.insert(0, headline(comparison, group))
+    elif comparison.is_awaited(group):
         sentences.insert(0, "no verdict until all of its runs have ended.")
     elif named[BETTER]:
         sentences.append(
@@ -72,13 +94,16 @@ def _for_group(comparison: Comparison, group: str) -> str:
         effects = (effect for effect in comparison.effects[group] if effect.is_tested)
         if names := [effect.names[0] for effect in effects if effect.finding().verdict == verdict]:
             sentences.append(f"Over all the rows that bear on it, {' and '.join(f'{name} {word}' for name in names)}.")
+    if is_settled:
+        return " ".join([*sentences, cost(comparison.rounds[group])]).strip()
     sentences.append(_leader(comparison, leader, reference))
     if outlook := comparison.outlook(leader):
         gain = f"a true gain of {points(outlook.detectable)} points" if outlook.detectable < 1 else "no possible gain"
         sentences.append(f"These seeds could have detected {gain} four times in five.")
         if outlook.seeds and outlook.hours:
             sentences.append(
-                f"Settling one point would take {outlook.seeds} seeds, about {outlook.hours:,.1f} more device hours."
+                f"Settling one point by hand would take {outlook.seeds} seeds, about {outlook.hours:,.1f} more "
+                "device hours."
             )
     return " ".join(sentences)
 

@@ -6,11 +6,13 @@ from sweep.base.phrases import first_few
 from sweep.config.changes import Remodel, Replace
 from sweep.config.metrics import METRICS
 from sweep.report.collect import Finished, Sweep, score
-from sweep.report.compare import LAST, TEST, UNDETECTED, Comparison, has_learned
+from sweep.report.compare import BETTER, LAST, TEST, UNDETECTED, Comparison
 from sweep.report.document import points
 from sweep.report.method import eager_runs, inexact_runs, mixed_conditions
+from sweep.report.settled import FLATTERED
 from sweep.report.tables import fresh_share
 from sweep.stats.collapse import collapsed
+from sweep.stats.differences import has_learned
 
 MAX_NAMED = 20
 LEAST_EFFECT = 0.001  # a module that changes its input by less than this has not switched on
@@ -19,6 +21,7 @@ LEAST_EFFECT = 0.001  # a module that changes its input by less than this has no
 def cautions(comparison: Comparison) -> list[str]:
     sweep = comparison.sweep
     return [
+        *_several_looks(comparison),
         *_collapsed_runs(comparison),
         *_random_start(sweep),
         *_other_models(comparison),
@@ -29,6 +32,17 @@ def cautions(comparison: Comparison) -> list[str]:
         *eager_runs(sweep),
         *inexact_runs(sweep),
     ]
+
+
+def _several_looks(comparison: Comparison) -> list[str]:
+    notes = [FLATTERED] if any(rounds.course.rounds for rounds in comparison.rounds.values()) else []
+    by_hand = [row for group, rows in comparison.groups.items() if group not in comparison.rounds for row in rows]
+    if counts := sorted({n for row in by_hand for n in comparison.looks([row.variant]) if n < len(row.seeds)}):
+        notes.append(
+            f"The seeds were changed after results existed, at {first_few([*map(str, counts)], MAX_NAMED)} seeds. "
+            "Verdicts are stricter and intervals wider, to allow for that."
+        )
+    return notes
 
 
 def _collapsed_runs(comparison: Comparison) -> list[str]:
@@ -100,6 +114,7 @@ def _disagreements(comparison: Comparison) -> list[str]:
             else f"{row.variant.run.variant_label} is {other}"
             for row in comparison.rows
             if (other := row.verdict(key)) and row.verdict() not in (None, other)
+            if not row.finding().standing or BETTER in (row.verdict(), other)
         ]
         if others:
             notes.append(

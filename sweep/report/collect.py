@@ -68,6 +68,7 @@ class Variant:
     run: Run  # any one of its runs: they differ only in the seed
     done: dict[int, Finished] = field(default_factory=dict)
     failures: dict[int, str] = field(default_factory=dict)  # the cause, by seed
+    is_asked: bool = False  # it is in the grid
     is_awaited: bool = False  # the grid asks for a run of it that has not ended
 
     @property
@@ -101,8 +102,9 @@ class Sweep:
         return [done for group in self.groups.values() for variant in group for done in variant.done.values()]
 
 
-def collect(store: SweepStore) -> Sweep:
-    manifest = store.manifest()
+def collect(store: SweepStore, manifest: Manifest | None = None) -> Sweep:
+    manifest = manifest or store.manifest()
+    aside = set(manifest.aside)
     folders = store.folders(manifest.runs)
     states: dict[str, State] = {}
     results: dict[str, Result] = {}
@@ -110,13 +112,14 @@ def collect(store: SweepStore) -> Sweep:
     for folder in folders:
         run = folder.run
         variant = groups.setdefault(run.spec.group, {}).setdefault(run.spec.changes, Variant(run))
+        variant.is_asked |= run.run_id not in aside
         states[run.run_id] = folder.state()
         if states[run.run_id] == "done" and (result := folder.result()):
             results[run.run_id] = result
             variant.done[run.spec.seed] = Finished(folder, result)
         elif cause := folder.failure():
             variant.failures[run.spec.seed] = cause
-        elif run.run_id not in manifest.aside:
+        elif run.run_id not in aside:
             variant.is_awaited = True
     seeds = list(dict.fromkeys(run.spec.seed for run in manifest.runs))
     named = {

@@ -1,7 +1,7 @@
 """Each variant against its reference, with a verdict that holds over the whole sweep."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
 
@@ -11,26 +11,30 @@ from sweep.base.errors import InputError
 from sweep.base.phrases import suggest
 from sweep.config.metrics import METRICS
 from sweep.report.collect import Measure, Sweep, Variant, last_score, score, score_on_test
+from sweep.report.courses import Rounds, rounds_of
 from sweep.stats.correction import Correction
-from sweep.stats.differences import ALPHA, Blocks, BySeed, Estimate
+from sweep.stats.differences import ALPHA, ONE_POINT, Blocks, BySeed, Estimate, has_learned
 from sweep.stats.effects import Weights, weights_of
 from sweep.stats.power import detectable_gain, seeds_needed
+from sweep.stats.spending import leeway_by_hand
 from sweep.store.records import Audit
 
 BETTER, WORSE, UNDETECTED, FAILED = "better", "worse", "no detectable difference", "failed"
+RULED_OUT, UNLIKELY, NOT_SETTLED = "gain ruled out", "gain unlikely", "not settled"
+STANDINGS = {"won": BETTER, "ruled out": RULED_OUT, "unlikely": UNLIKELY, "open": NOT_SETTLED}
 LAST, TEST = "last", "test"  # the sweep's metric at the last epoch, and on the test split
-ONE_POINT = 0.01
 
 
 @dataclass(frozen=True)
 class Finding:
     estimate: Estimate | None = None
     p: float | None = None  # corrected; None where no verdict can be given
+    standing: str | None = None  # the verdict, where rounds give it
 
     @property
     def verdict(self) -> str | None:
-        if self.p is None or self.estimate is None:
-            return None
+        if self.standing or self.p is None or self.estimate is None:
+            return self.standing
         return UNDETECTED if self.p >= ALPHA else BETTER if self.estimate.value > 0 else WORSE
 
 
@@ -126,6 +130,24 @@ class Comparison:
         tested = {group: sum(effect.is_tested for effect in effects) for group, effects in self.effects.items()}
         return Correction(tuple(count + len(self.series[group]) + tested[group] for group, count in compared.items()))
 
+    @cached_property
+    def rounds(self) -> dict[str, Rounds]:
+        """By group. They are always against the baseline."""
+        return arrange(self.sweep).rounds if self.against else rounds_of(self.sweep, self.correction)
+
+    def looks(self, variants: list[Variant]) -> list[int]:
+        """The counts of seeds that any of them was looked at with before."""
+        looks = self.sweep.manifest.looks
+        return [count for variant in variants if looks for count in looks.get(variant.spec.variant_id(), ())]
+
+    def allowing_for_looks(self, estimate: Estimate | None, group: str, variants: list[Variant]) -> Estimate | None:
+        if estimate is None:
+            return None
+        if group in self.rounds:
+            leeways = self.rounds[group].course.leeways
+            return replace(estimate, leeway=leeways.get(estimate.seeds) or min(leeways.values(), default=1))
+        return replace(estimate, leeway=leeway_by_hand(self.looks(variants), estimate.seeds, self.correction.count))
+
     def data(self, group: str) -> Audit:
         return self.sweep.manifest.data_of(self.sweep.groups[group][0].spec)
 
@@ -148,16 +170,10 @@ class Comparison:
         if row.verdict() != UNDETECTED or not row.gain or not row.gain.error:
             return None
         rows = [other for other in self.groups[row.variant.run.group_label] if other.seeds]
-        seeds = seeds_needed(row.gain, ONE_POINT, len(rows) - 1, self.correction)
+        seeds = seeds_needed(row.gain, ONE_POINT, len(rows) - 1, self.correction, self.looks([row.variant]))
         seconds_a_seed = sum(other.mean(lambda done: done.result.seconds) or 0 for other in rows)
         hours = None if seeds is None else (seeds - row.gain.seeds) * seconds_a_seed / 3600
         return Outlook(detectable_gain(row.gain, len(rows) - 1, self.correction), seeds, hours)
-
-
-def has_learned(table: BySeed) -> bool:
-    """Below one point, scores differ by how a few boxes fall, however regular that looks."""
-    runs = (~np.isnan(table)).sum(1)
-    return bool((np.nansum(table, 1) >= ONE_POINT * np.maximum(runs, 1)).any())
 
 
 def ratio_series(rows: list[Row]) -> dict[str, list[Row]]:
@@ -169,7 +185,8 @@ def ratio_series(rows: list[Row]) -> dict[str, list[Row]]:
     return series
 
 
-def compare(sweep: Sweep, against: str | None = None) -> Comparison:
+def arrange(sweep: Sweep, against: str | None = None) -> Comparison:
+    """What is compared with what, before any finding."""
     metric = sweep.metric
     groups = {
         name: [_row(metric, variant, _reference(variant, variants, against)) for variant in variants]
@@ -180,7 +197,11 @@ def compare(sweep: Sweep, against: str | None = None) -> Comparison:
         for group, rows in groups.items()
     }
     effects = {name: [] if against else _effects(sweep, variants) for name, variants in sweep.groups.items()}
-    comparison = Comparison(sweep, groups, series, effects, against)
+    return Comparison(sweep, groups, series, effects, against)
+
+
+def compare(sweep: Sweep, against: str | None = None) -> Comparison:
+    comparison, metric = arrange(sweep, against), sweep.metric
     if against and not comparison.correction.count:
         names = list(dict.fromkeys(row.variant.name for row in comparison.rows))
         raise InputError(
@@ -189,35 +210,57 @@ def compare(sweep: Sweep, against: str | None = None) -> Comparison:
     measures = {name: score(name) for name in METRICS} | {LAST: last_score(metric), TEST: score_on_test(metric)}
     for key, measure in measures.items():
         _judge(comparison, key, measure)
+    for group, rounds in () if against else comparison.rounds.items():
+        _take_standings(comparison.groups[group], rounds)
+    _copy_from_rows(comparison)
     return comparison
 
 
 def _judge(comparison: Comparison, key: str, measure: Measure) -> None:
-    estimates: dict[Contrast, Estimate | None] = {}
-    testable: list[Estimate | None] = []
+    correction = comparison.correction
+    together: dict[Contrast, Estimate | None] = {}
     for group, rows in comparison.groups.items():
         table, variants = comparison.table(group, measure), comparison.sweep.groups[group]
         model, is_ready = Blocks(table), has_learned(table) and not comparison.is_awaited(group)
+        found: dict[Contrast, tuple[Estimate | None, list[Variant]]] = {}
         members: dict[Contrast, list[Row]] = {row: [row] for row in rows}
         members |= {series: series.rows for series in comparison.series[group]}
         for contrast, its_rows in members.items():
             if reference := its_rows[0].reference:
-                estimates[contrast] = model.contrast([*map(rows.index, its_rows)], variants.index(reference))
-                # The runs that survive would flatter a variant that fails.
-                is_whole = not any(row.variant.failures for row in its_rows)
-                testable.append(estimates[contrast] if is_ready and is_whole else None)
+                estimate = model.contrast([*map(rows.index, its_rows)], variants.index(reference))
+                found[contrast] = estimate, [row.variant for row in its_rows]
         for effect in comparison.effects[group]:
-            effect.findings[key] = Finding(model.weighted(effect.weights))
-            if effect.is_tested:
-                estimates[effect] = effect.finding(key).estimate
-                is_whole = not any(variants[index].failures for index in effect.weights)
-                testable.append(estimates[effect] if is_ready and is_whole else None)
-    for (contrast, estimate), p in zip(estimates.items(), comparison.correction.p_values(testable), strict=True):
-        contrast.findings[key] = Finding(estimate, p)
+            found[effect] = model.weighted(effect.weights), [variants[index] for index in effect.weights]
+        for contrast, (estimate, its_variants) in found.items():
+            estimate = comparison.allowing_for_looks(estimate, group, its_variants)
+            contrast.findings[key] = Finding(estimate)
+            # The runs that survive would flatter a variant that fails.
+            is_tested = is_ready and not any(variant.failures for variant in its_variants)
+            if isinstance(contrast, Effect) and not contrast.is_tested:
+                continue
+            together[contrast] = estimate if is_tested and group not in comparison.rounds else None
+            if is_tested and group in comparison.rounds and estimate and estimate.error is not None:
+                contrast.findings[key] = Finding(estimate, correction.p_alone(estimate))
+    for (contrast, estimate), p in zip(together.items(), correction.p_values([*together.values()]), strict=True):
+        if estimate:
+            contrast.findings[key] = Finding(estimate, p)
+
+
+def _take_standings(rows: list[Row], rounds: Rounds) -> None:
+    """A variant's figures are those of the last round that judged it."""
+    for index, standing in rounds.course.standings.items():
+        row = rows[index]
+        verdict = STANDINGS[standing.state] if rounds.course.rounds else None
+        row.findings[row.metric] = Finding(standing.estimate or row.gain, standing.p, verdict)
+        if standing.estimate:
+            row.seeds = rounds.settling.first_seeds(standing.estimate.seeds)
+
+
+def _copy_from_rows(comparison: Comparison) -> None:
     for group, effects in comparison.effects.items():
         for effect in effects:
             if effect.same_as_row:
-                effect.findings[key] = comparison.groups[group][effect.same_as_row].finding(key)
+                effect.findings = comparison.groups[group][effect.same_as_row].findings
 
 
 def _changes(sweep: Sweep, variants: list[Variant]) -> dict[str, str]:

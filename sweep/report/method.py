@@ -11,6 +11,7 @@ from sweep.config.metrics import METRICS
 from sweep.config.spec import Run
 from sweep.report.collect import Finished, Sweep
 from sweep.report.document import Block, Bullets, Table
+from sweep.report.settled import METHOD
 from sweep.store.records import Audit, Environment
 
 MAX_NAMED = 30
@@ -115,6 +116,11 @@ def method_section(sweep: Sweep) -> list[Block]:
         "from its baseline. It must also stand out from the luck that those differences share, on the seeds' own "
         f"degrees of freedom. Verdicts rest on {METRICS[sweep.metric].title}, and are corrected over the whole sweep "
         "(Holm), at 5% on both sides together; the intervals are not corrected.",
+        *(
+            [METHOD]
+            if any(group[0].spec.variant_id() in sweep.manifest.settling for group in sweep.groups.values())
+            else []
+        ),
         *(f"Hardware: {hardware(environment)}." for environment in environments),
         *(f"Versions: {software(environment)}." for environment in environments),
         f"Training took {sum(done.result.seconds for done in finished) / 3600:,.2f} device hours.",

@@ -30,6 +30,6 @@ def rank(comparison: Comparison, series: Series) -> Ranking | None:
         return Ranking(rows[0], differ=None, is_established=False)
     # Two-sided tests of a leader against the others need no correction for its having been picked (Hung and Fithian,
     # Annals of Statistics, 2019).
-    alpha = ALPHA / sum(map(len, comparison.series.values()))
+    alpha = ALPHA * min(series.gain.leeway if series.gain else 1, 1) / sum(map(len, comparison.series.values()))
     is_established = all(lead and (ends := lead.interval(alpha)) and ends[0] > 0 for lead in leads)
     return Ranking(rows[0], is_established or p < alpha, is_established)

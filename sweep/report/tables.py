@@ -63,6 +63,7 @@ def main_table(comparison: Comparison) -> Table:
     rows = [
         [
             row.variant.run.variant_label,
+            *([str(len(row.seeds))] if comparison.rounds else []),
             number(row.mean(lambda done: done.result.params / 1e6), ".3f"),
             mean_cell(row, score(comparison.metric)),
             with_interval(row.gain),
@@ -73,7 +74,8 @@ def main_table(comparison: Comparison) -> Table:
         for row in comparison.rows
     ]
     titles = [METRICS[metric].title for metric in (comparison.metric, *others)]
-    header = ["Variant", "Params (M)", titles[0], versus(comparison), *titles[1:]]
+    header = ["Variant", *(["Seeds"] if comparison.rounds else []), "Params (M)", titles[0], versus(comparison)]
+    header += titles[1:]
     header += ["Fresh", "Verdict"] if has_ticks else ["Verdict"]
     return Table("Validation, best epoch, in points", header, rows, (0, len(header) - 1))
 

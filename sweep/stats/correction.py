@@ -32,6 +32,11 @@ class Correction:
             for estimate, p in zip(estimates, pooled, strict=True)
         ]
 
+    def p_alone(self, estimate: Estimate) -> float:
+        """With no help from other comparisons, which may end sooner or later than this one."""
+        assert estimate.p_pooled is not None
+        return min(max(self.count * estimate.p_pooled, self.shared_count * estimate.p_shared), 1.0)
+
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:
     adjusted: list[float | None] = [None] * len(p_values)

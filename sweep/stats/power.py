@@ -5,6 +5,7 @@ promised. So the gain is taken from seeded draws of both sweeps: the one that wa
 """
 
 from bisect import bisect_left
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -13,23 +14,27 @@ from scipy.special import stdtrit
 
 from sweep.stats.correction import Correction
 from sweep.stats.differences import ALPHA, Estimate
+from sweep.stats.spending import leeway_by_hand
 
 POWER = 0.8
 MAX_SEEDS = 10_000
 DRAWS = 10_000
 
 
-def detectable_gain(seen: Estimate, variants: int, correction: Correction, seeds: int | None = None) -> float:
+def detectable_gain(seen: Estimate, variants: int, correction: Correction) -> float:
     """The smallest true gain of one of a baseline's `variants` that is called better four times in five."""
     assert seen.error is not None
-    return seen.error * _gain_in_errors(variants, seen.seeds, seeds or seen.seeds, correction)
+    return seen.error * _gain_in_errors(variants, seen.seeds, seen.seeds, correction, seen.leeway)
 
 
-def seeds_needed(seen: Estimate, gain: float, variants: int, correction: Correction) -> int | None:
-    """How many seeds in all would make `gain` detectable. None if beyond reason."""
+def seeds_needed(
+    seen: Estimate, gain: float, variants: int, correction: Correction, looks: Sequence[int] = ()
+) -> int | None:
+    """How many seeds in all would make `gain` detectable, if they are added at once. None if beyond reason."""
 
     def is_enough(seeds: int) -> bool:
-        return detectable_gain(seen, variants, correction, seeds) <= gain
+        leeway = leeway_by_hand([*looks, seen.seeds], seeds, correction.count)
+        return (seen.error or 0) * _gain_in_errors(variants, seen.seeds, seeds, correction, leeway) <= gain
 
     too_few, enough = seen.seeds - 1, seen.seeds
     while not is_enough(enough):
@@ -40,11 +45,11 @@ def seeds_needed(seen: Estimate, gain: float, variants: int, correction: Correct
 
 
 @lru_cache(1024)
-def _gain_in_errors(variants: int, seeds_seen: int, seeds: int, correction: Correction) -> float:
+def _gain_in_errors(variants: int, seeds_seen: int, seeds: int, correction: Correction, leeway: float) -> float:
     error, shared_error = _errors(variants, seeds, 1)
     margin = np.maximum(
-        stdtrit(variants * (seeds - 1), 1 - ALPHA / correction.count / 2) * error,
-        stdtrit(seeds - 1, 1 - ALPHA / correction.shared_count / 2) * shared_error,
+        stdtrit(variants * (seeds - 1), 1 - leeway * ALPHA / correction.count / 2) * error,
+        stdtrit(seeds - 1, 1 - leeway * ALPHA / correction.shared_count / 2) * shared_error,
     )
     luck = np.random.RandomState(2).normal(0, np.sqrt(2 / seeds), DRAWS)
     return float(np.quantile((margin - luck) / _errors(variants, seeds_seen, 0)[0], POWER))

@@ -1,5 +1,6 @@
 """What a sweep's folder stores. A change to these records is a change to the folder's format."""
 
+from itertools import chain, count, islice
 from typing import Any, Literal
 
 from sweep.base.record import Record
@@ -49,6 +50,21 @@ class Audit(Record):
     notes: tuple[str, ...]
 
 
+class Settling(Record):
+    """The rounds of one baseline's group. Gains are in points."""
+
+    gain: float
+    tuned_to: float  # the first that was sought
+    seeds: tuple[int, ...]  # in their order. After them come the lowest that are free
+    first_round: int  # its seeds
+    looks_by_hand: tuple[int, ...]
+    least: dict[str, int] = {}  # by variant: its seeds, where more than the first round's were asked for by hand
+
+    def first_seeds(self, number: int) -> list[int]:
+        taken = set(self.seeds)
+        return [*islice(chain(self.seeds, (seed for seed in count() if seed not in taken)), number)]
+
+
 class Manifest(Record):
     """`sweep.json`."""
 
@@ -65,6 +81,9 @@ class Manifest(Record):
     # What was chosen after results existed: the metrics that verdicts rested on before, and the ids of later variants.
     earlier_metrics: tuple[str, ...] = ()
     added_later: tuple[str, ...] = ()
+    # By `variant_id`: the counts of seeds that a variant was looked at with before, and a baseline's rounds.
+    looks: dict[str, tuple[int, ...]] = {}
+    settling: dict[str, Settling] = {}
 
     @property
     def metric(self) -> str:
@@ -81,6 +100,12 @@ class Manifest(Record):
     def asked(self) -> list[Run]:
         aside = set(self.aside)
         return [run for run in self.runs if run.run_id not in aside]
+
+
+class Spent(Record):
+    """`spent.json`, which a budget is held against."""
+
+    seconds: float
 
 
 class Profile(Record):

@@ -34,9 +34,18 @@ class RunStatus:
 class RunFolder:
     def __init__(self, run: Run, path: Path) -> None:
         self.run, self.path = run, path
-        self.log_file = path / "log.txt"
-        self.epochs_file = path / "epochs.csv"
-        self.checkpoint_files = (path / "checkpoint.pt", path / "checkpoint.previous.pt")
+
+    @property
+    def log_file(self) -> Path:
+        return self.path / "log.txt"
+
+    @property
+    def epochs_file(self) -> Path:
+        return self.path / "epochs.csv"
+
+    @property
+    def checkpoint_files(self) -> tuple[Path, Path]:
+        return self.path / "checkpoint.pt", self.path / "checkpoint.previous.pt"
 
     def weights(self, which: Literal["best", "last"]) -> Path:
         return self.path / f"{which}.pt"

@@ -7,6 +7,7 @@ import socket
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
+from glob import glob
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from sweep.config.spec import Run
 from sweep.store.locks import LOCK_WAIT_SECONDS, is_locked, lock_on
 from sweep.store.migration import upgraded_manifest, upgraded_run
 from sweep.store.reading import read_record, stored_text
-from sweep.store.records import FORMAT, Manifest, Profile
+from sweep.store.records import FORMAT, Manifest, Profile, Spent
 from sweep.store.roster import roster
 from sweep.store.run_folder import RunFolder
 
@@ -33,6 +34,7 @@ class SweepStore:
         self.latex_file = path / "tables.tex"
         self.figures_dir = path / "figures"
         self.slurm_dir = path / "slurm"
+        self.slurm_plan_file = self.slurm_dir / "plan.pkl"
         self._manifest_file = path / "sweep.json"
 
     @property
@@ -90,15 +92,15 @@ class SweepStore:
 
     def folders(self, runs: Sequence[Run]) -> list[RunFolder]:
         """A run is found by its id alone, because its label changes when the grid gains an axis."""
-        known = self._folders_by_id()
-        return [RunFolder(run, known.get(run.run_id, self.path / "runs" / f"{run.label}-{run.run_id}")) for run in runs]
+        known, root = self._folders_by_id(), self.path / "runs"
+        return [RunFolder(run, root / (known.get(run.run_id) or f"{run.label}-{run.run_id}")) for run in runs]
 
     def runs_outside(self, runs: Sequence[Run]) -> list[Run]:
         """The runs on disk that are not among these."""
         wanted = {run.run_id for run in runs}
         found = (
-            read_record(path / "spec.json", Run, partial(upgraded_run, run_id))
-            for run_id, path in self._folders_by_id().items()
+            read_record(self.path / "runs" / name / "spec.json", Run, partial(upgraded_run, run_id))
+            for run_id, name in self._folders_by_id().items()
             if run_id not in wanted
         )
         return [run for run in found if run]
@@ -107,8 +109,9 @@ class SweepStore:
         """Those of which a score may have been seen."""
         return [folder.run for folder in self.folders(runs) if folder.is_done or folder.last_epoch()]
 
-    def _folders_by_id(self) -> dict[str, Path]:
-        return {path.name.rpartition("-")[2]: path for path in sorted(self.path.glob(f"runs/*-{'[0-9a-f]' * 12}"))}
+    def _folders_by_id(self) -> dict[str, str]:
+        """Their names."""
+        return {name[-12:]: name for name in sorted(glob(f"*-{'[0-9a-f]' * 12}", root_dir=self.path / "runs"))}
 
     def table_file(self, name: str) -> Path:
         return self.path / f"{name}.csv"
@@ -127,11 +130,11 @@ class SweepStore:
         return self.path / "samples" / f"{fingerprint[:12]}-{index}.jpg"
 
     @contextmanager
-    def hold(self) -> Iterator[None]:
+    def hold(self, patience: float = LOCK_WAIT_SECONDS) -> Iterator[None]:
         """Be the one `run` at work on this folder. The lock dies with its holder."""
         lock = lock_on(self.path / ".lock")
         try:
-            lock.acquire(LOCK_WAIT_SECONDS)
+            lock.acquire(patience)
         except Timeout:
             holder = stored_text(self.path / ".holder") or "another process"
             raise InputError(
@@ -171,6 +174,17 @@ class SweepStore:
                     return stored
             write_atomically(file, "\n".join([*lines, offer.model_dump_json(), ""]))
         return offer
+
+    def spent(self) -> float | None:
+        """Device seconds, if they have been counted."""
+        record = read_record(self.path / "spent.json", Spent)
+        return record.seconds if record else None
+
+    def add_spent(self, seconds: float, *, anew: bool = False) -> float:
+        with lock_on(self.path / ".spent.lock"):
+            total = seconds + (0 if anew else self.spent() or 0)
+            write_atomically(self.path / "spent.json", Spent(seconds=total).model_dump_json())
+        return total
 
     def jobs(self) -> dict[str, str]:
         """The Slurm job that each run was last submitted in, by run id."""

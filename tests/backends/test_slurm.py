@@ -7,7 +7,21 @@ import subprocess
 import pytest
 
 from tests.backends.cluster import ask, running_slurm
-from tests.support import cli, hashes, misbehaving_gate, outcome, run_folder, started, statuses, wait_until
+from tests.support import (
+    SCORES_FROM_WEIGHTS,
+    SETTLING,
+    cli,
+    decided,
+    hashes,
+    misbehaving_gate,
+    outcome,
+    rows,
+    run_folder,
+    started,
+    statuses,
+    wait_until,
+    with_hook,
+)
 
 pytestmark = pytest.mark.slurm
 GATE = "yolo11n-Gate-s0"
@@ -98,3 +112,13 @@ def test_refusal_comes_in_sbatchs_words(tiny, tmp_path):
     result = cli("run", tiny, *SLURM, "--set", "slurm.partition=nope", "--out", tmp_path, status=2)
     assert "invalid partition specified: nope" in result.stderr
     assert not queue()
+
+
+def test_rounds_go_on_with_nobody_logged_in_and_end_as_local_ones(tiny, tmp_path):
+    hook, out = with_hook(tmp_path, SCORES_FROM_WEIGHTS), tmp_path / "slurm"
+    for options in (["--out", tmp_path / "local"], ["--out", out, *SLURM, "--detach"]):
+        with started("run", tiny, *SETTLING, *options, env=hook) as process:
+            assert process.wait() == 0, process.stderr.read()
+    wait_until(lambda: not queue(), 300, pause=0.5)
+    assert decided(out) == decided(tmp_path / "local")
+    assert len(rows(out / "runs.csv")) > 6, "more than the first round"

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sweep.planning.plan import tasks_of
-from sweep.planning.shares import MAX_SHARE, Task, cut, finish_time, lower_bound
+from sweep.planning.shares import MAX_SHARE, Task, cut, filled, finish_time, lower_bound
 from tests.support import plan_of
 
 
@@ -32,3 +32,9 @@ def test_devices_finish_near_the_lower_bound(seeds):
 def test_earlier_seeds_come_first():
     tasks = [Task(seed, seed, 6.5, 0.5) for seed in range(3) for _ in range(5)]
     assert [tasks[share[0]].seed_rank for share in cut(tasks, 2)] == [0, 0, 1, 1, 2, 2]
+
+
+@pytest.mark.parametrize(("devices", "taken"), [(1, 5), (2, 6), (5, 5), (8, 8)])
+def test_runs_of_later_rounds_fill_only_idle_devices(devices, taken):
+    tasks = [Task(seed, seed, 6.5, 0.5) for seed in range(4) for _ in range(5)]
+    assert sorted(index for share in filled(tasks, 5, devices) for index in share) == list(range(taken))

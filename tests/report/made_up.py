@@ -4,6 +4,7 @@ import numpy as np
 
 from sweep.api.pipeline import begin
 from sweep.config.metrics import METRICS
+from sweep.store.reading import write_record
 from sweep.store.records import EPOCH_COLUMNS, GateMaps, Result
 from tests.support import plan_of, write_yolo
 
@@ -26,8 +27,12 @@ def made_up_sweep(folder, gains, *, sizes="n", seeds="0,1,2", noise=0.005, missi
         **{"data": str(data)} | flags,
     )
     begin(plan, [])
-    random = np.random.default_rng(0)
-    for run_folder in plan.folders:
+    finish(plan.folders, gains, np.random.default_rng(0), noise=noise, missing=missing, names=names, epochs=epochs)
+    return plan.store
+
+
+def finish(folders, gains, random, *, noise, missing=(), names="abc", epochs=5):
+    for run_folder in folders:
         run, spec = run_folder.run, run_folder.run.spec
         value = 0.4 + 0.02 * np.sin(spec.seed) + gains.get(run.variant_label, 0) + random.normal(0, noise)
         value = max(value + gains.get(run.label, 0), 0)
@@ -37,6 +42,7 @@ def made_up_sweep(folder, gains, *, sizes="n", seeds="0,1,2", noise=0.005, missi
         curve = [
             dict.fromkeys(EPOCH_COLUMNS, 1 / n) | {"epoch": n, "map": value * n / epochs} for n in range(1, epochs + 1)
         ]
+        write_record(run_folder.path / "spec.json", run)
         run_folder.write_epochs(curve)
         layers = (2, 4) if spec.changes else ()
         run_folder.write_gate_maps(GateMaps(layers={layer: random.random((2, 4, 4)).tolist() for layer in layers}))
@@ -58,4 +64,3 @@ def made_up_sweep(folder, gains, *, sizes="n", seeds="0,1,2", noise=0.005, missi
             environments=[ENVIRONMENT],
         )
         run_folder.write_result(result)
-    return plan.store

@@ -73,10 +73,11 @@ def test_detectable_gain_is_detected_four_times_in_five(variants, seeds):
     assert verdicts.stated_power(variants, seeds, 1500) == pytest.approx(0.8, abs=0.03)
 
 
-def test_seeds_needed_are_the_fewest_that_detect_the_gain():
+def test_seeds_needed_grow_with_a_smaller_gain_and_with_earlier_looks():
     seen, correction = Estimate(0, 3, 0.008, 8), Correction((5, 5))
     seeds = seeds_needed(seen, 0.01, 4, correction)
-    assert detectable_gain(seen, 4, correction, seeds) <= 0.01 < detectable_gain(seen, 4, correction, seeds - 1)
+    assert seeds_needed(seen, detectable_gain(seen, 4, correction), 4, correction) == 3
+    assert 3 < seeds_needed(seen, 0.02, 4, correction) < seeds < seeds_needed(seen, 0.01, 4, correction, looks=[2])
     assert seeds_needed(seen, 1e-5, 4, correction) is None
 
 
