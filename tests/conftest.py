@@ -25,6 +25,13 @@ def pytest_runtest_setup(item):
             pytest.skip("needs a CUDA GPU")
 
 
+@pytest.fixture(autouse=True)
+def blank_figures(request, monkeypatch):
+    """Drawing would take a third of the tests' time, so in this process only the tests of figures draw."""
+    if not request.node.get_closest_marker("figures"):
+        monkeypatch.setattr("sweep.report.compose._draw", lambda name, shown, formats: [b"blank"] * len(formats))
+
+
 @pytest.fixture
 def one_core(monkeypatch):
     for name, value in ONE_CORE.items():

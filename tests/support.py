@@ -212,4 +212,6 @@ SETTLING = ["--ratios", "4,8", "--seeds", "0,1", "--epochs", 1, "--set", "train.
 
 
 def decided(out):
-    return [(out / f"{name}.csv").read_bytes() for name in ("runs", "summary", "classes")]
+    """The tables, but for their one measured time."""
+    runs = [row | {"fps": ""} for row in rows(out / "runs.csv")]
+    return [runs, *((out / f"{name}.csv").read_bytes() for name in ("summary", "classes"))]

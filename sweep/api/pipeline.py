@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -77,6 +78,8 @@ def run_sweep(plan: Plan, monitor: Monitor, *, detach: bool) -> Comparison | Non
     backend, store = BACKENDS[plan.config.backend](plan, monitor), plan.store
     if detach and not backend.outlives_caller:
         raise InputError("--detach needs --backend slurm")
+    if plan.config.tensorboard and plan.left() and not find_spec("tensorboard"):
+        raise InputError("tensorboard needs its package: install ca-sweep with its extra, `[tensorboard]`")
     note(introduction(plan))
     for text in backend.check():
         note(text)
@@ -103,6 +106,10 @@ def run_sweep(plan: Plan, monitor: Monitor, *, detach: bool) -> Comparison | Non
     if backend.plan.left() and (monitor.stopping or store.stop_requested):
         goes_on = backend.outlives_caller and not store.stop_requested
         raise StoppedError((JOBS_GO_ON if goes_on else HOW_TO_GO_ON).format(quoted(store.path)))
+    if not monitor.stopping and (runs := backend.plan.unreviewed()):
+        note(f"Measuring precision, recall and more for {len(runs)} finished runs, from their weights.")
+        for text in in_worker(partial(tasks.review, plan.job, runs, plan.config.device), monitor):
+            note(text)
     from sweep.report.write import write_report
 
     return write_report(store)

@@ -1,15 +1,14 @@
 """A sweep's results, for Python."""
 
-import base64
-from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
 
-from sweep.report import frames
+from sweep.report import frames, paper
 from sweep.report.compare import Comparison
 from sweep.report.compose import TITLE, compose, in_brief
+from sweep.report.render.html import as_address
 from sweep.report.render.markdown import to_markdown
 
 
@@ -24,6 +23,11 @@ class Results:
     def summary(self) -> pd.DataFrame:
         """A row for each variant, with its difference from the baseline and the verdict."""
         return frames.typed(frames.summary_rows(self._comparison))
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """The paper's main table."""
+        return frames.typed(paper.main_rows(self._comparison))
 
     @cached_property
     def runs(self) -> pd.DataFrame:
@@ -48,8 +52,5 @@ class Results:
 
     def _repr_markdown_(self) -> str:
         """The whole report, with its figures inside, since a notebook may not reach the folder."""
-
-        def embedded(_name: str, draw: Callable[[], bytes]) -> str:
-            return f"data:image/png;base64,{base64.b64encode(draw()).decode()}"
-
-        return to_markdown(TITLE, compose(self._comparison, embedded).whole)
+        report = compose(self._comparison, lambda _name, draw: as_address(draw(["png"])[0]))
+        return to_markdown(TITLE, report.whole)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from sweep.config.spec import RunSpec
+from sweep.config.spec import Run, RunSpec
 from sweep.data.dataset import Split
 from sweep.planning.blueprints import Survey, Yaml
 from sweep.planning.job import Assignment, Checked, Job, OnnxSettings, Timing
@@ -25,6 +25,12 @@ def train_share(work: Assignment) -> None:
     from sweep.training import trainer
 
     trainer.train_share(work)
+
+
+def review(job: Job, runs: Sequence[Run], device: str) -> list[str]:
+    from sweep.training.review import review_weights
+
+    return review_weights(job, runs, device)
 
 
 def time_run(job: Job, spec: RunSpec, device: str, why_eager: str | None) -> Timing:

@@ -149,6 +149,7 @@ class Config(Record):
     device: str = "auto"
     backend: Literal["local", "slurm"] = "local"
     slurm: Slurm = Slurm()
+    tensorboard: bool = False
     checkpoint_minutes: float = Field(10.0, gt=0)
 
     @field_validator("device", mode="before")

@@ -22,6 +22,7 @@ class Job:
     sources: Sources
     loading: Loading
     checkpoint_seconds: float
+    tensorboard: bool = False
 
     def dataset_of(self, spec: RunSpec) -> Dataset:
         return self.datasets[spec.dataset]

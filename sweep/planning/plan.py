@@ -72,6 +72,11 @@ class Plan:
         runs = [run for seed in self.following[:seeds] for run in seed]
         return [folder.run for folder in self.store.folders(runs) if not folder.has_ended]
 
+    def unreviewed(self) -> list[Run]:
+        """Finished runs that lack records which their weights can give."""
+        folders = self.store.folders([run for run in self.manifest.runs if run.spec.dataset in self.job.datasets])
+        return [f.run for f in folders if not f.is_reviewed and f.is_done and f.weights("best").exists()]
+
     def size_of(self, run: Run) -> tuple[float, float]:
         return costs.stock_size(run.spec, self.job.sources)
 
@@ -122,7 +127,9 @@ def plan_sweep(config: Config, out: Path, datasets: Mapping[str, Dataset], surve
         **(_late_choices(before, runs, config.metric, store) if before else {}),
     )
     opened = {dataset.audit.fingerprint: dataset for dataset in datasets.values()}
-    job = Job(out.absolute(), opened, variants.sources, config.loading, config.checkpoint_minutes * 60)
+    job = Job(
+        out.absolute(), opened, variants.sources, config.loading, config.checkpoint_minutes * 60, config.tensorboard
+    )
     manifest = with_looks(manifest, before, store)
     folders = store.folders(manifest.asked)
     groups = {run.spec.group for run in runs}

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from sweep.base.errors import InputError
 from sweep.config.spec import Run, RunSpec
-from sweep.store.records import Manifest, Result, State
+from sweep.store.records import Manifest, Result, Review, State
 from sweep.store.run_folder import RunFolder
 from sweep.store.sweep_folder import SweepStore
 
@@ -24,6 +24,10 @@ class Finished:
     @cached_property
     def epochs(self) -> pd.DataFrame:
         return read_epochs(self.folder)
+
+    @cached_property
+    def review(self) -> Review | None:
+        return self.folder.review()
 
 
 def read_epochs(folder: RunFolder) -> pd.DataFrame:
@@ -53,6 +57,20 @@ def score_on_test(metric: str) -> Measure:
 
 def class_score(index: int, name: str) -> Measure:
     return lambda done: getattr(done.result.best.classes[index], name, None)
+
+
+REVIEWED: dict[str, Callable[[Review], float]] = {
+    "precision": lambda review: review.precision,
+    "recall": lambda review: review.recall,
+    "f1": lambda review: 2 * review.precision * review.recall / (review.precision + review.recall or 1),
+    "ultralytics_map": lambda review: review.map,
+    "ultralytics_map50": lambda review: review.map50,
+    "megabytes": lambda review: review.megabytes,
+}
+
+
+def reviewed(name: str) -> Measure:
+    return lambda done: REVIEWED[name](done.review) if done.review else None
 
 
 def params(done: Finished) -> float:

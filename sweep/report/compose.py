@@ -1,38 +1,32 @@
 """The report's blocks, in their order."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 from sweep.base.phrases import quoted
 from sweep.config.claims import Claims
 from sweep.config.metrics import METRICS
-from sweep.report import tables, ticks
+from sweep.report import paper, tables, ticks
 from sweep.report.answer import answer
 from sweep.report.cautions import cautions
 from sweep.report.claims import claims_section
-from sweep.report.compare import Comparison, Row
+from sweep.report.compare import Comparison
 from sweep.report.document import Block, Bullets, Heading, Picture, Table
+from sweep.report.figures.catalog import NAMES, Pair, Panels, subjects
 from sweep.report.method import data_sections, method_section
 from sweep.report.render.text import to_text
 from sweep.store.records import GATE_IMAGES, LATENCY_PASSES
 
 TITLE = "Attention ablation"
-MAX_PANELS = 6
 GATES_NOTE = (
     "A gate's value is its output over its input. The spread is that value's standard deviation over positions, "
     f"averaged over channels and up to {GATE_IMAGES} validation images: 0 means that it treats all positions alike."
 )
-CAPTIONS = {
-    "gain": "Difference in {} by ratio, in points, with 95% intervals where there are two seeds or more.",
-    "parameters": "{} against parameters: mean and standard deviation over seeds.",
-    "sizes": "AP by object size: mean and standard deviation over seeds.",
-    "curves": "Learning curves, as means over seeds. Losses are the sum of their three parts, on a log scale.",
-    "gates": "Gate values of the first model's highest-scoring variant on validation images, as means over channels.",
-}
 
-# Given a figure's name and a function that draws it, this returns the address at which the report finds it.
-PlaceFigure = Callable[[str, Callable[[], bytes]], str]
+# Given a figure's name and a function that draws it in some formats, this returns the address of its PNG.
+Draw = Callable[[Sequence[str]], list[bytes]]
+PlaceFigure = Callable[[str, Draw], str]
 
 
 @dataclass(frozen=True)
@@ -45,7 +39,7 @@ def in_brief(comparison: Comparison) -> str:
     """For a terminal."""
     folder = quoted(comparison.sweep.store.path)
     effects = [table for group in comparison.groups if (table := ticks.effect_table(comparison, group)).rows]
-    shown = _marked([tables.main_table(comparison), *effects], comparison)
+    shown = _marked([tables.brief_table(comparison), *effects], comparison)
     return to_text([*shown, *answer(comparison, folder), *cautions(comparison)])
 
 
@@ -62,11 +56,14 @@ def compose(comparison: Comparison, place: PlaceFigure) -> Report:
     notes = cautions(comparison)
     blocks = [
         *answer(comparison, "."),
+        *results[:1],
         *([Bullets(notes)] if notes else []),
-        *results,
+        *results[1:],
         *_section("Claims", claims_section(sweep, Claims(**claims)) if claims else []),
         *(Heading("Data"), *data_sections(sweep)),
-        *(Heading("Method"), *method_section(sweep)),
+        Heading("Method"),
+        *([paper.method_paragraph(comparison), "In detail:"] if sweep.results else []),
+        *method_section(sweep),
     ]
     shown = [block for block in blocks if not isinstance(block, Table) or block.rows]
     return Report(shown, [block for block in results if isinstance(block, Table) and block.rows])
@@ -83,6 +80,7 @@ def _results(comparison: Comparison, pictures: dict[str, list[Picture]]) -> list
     fades = [table for group, rows in groups.items() if (table := tables.fade_table(group, rows)).rows]
     title = METRICS[sweep.metric].title
     return [
+        paper.main_table(comparison),
         *_section("Ablation", ticks.tick_blocks(comparison)),
         *_section("Datasets", [across] if (across := ticks.dataset_table(comparison)).rows else []),
         *_section("Attention and ratio", [ratios] if ratios.rows or pictures["gain"] else []),
@@ -98,6 +96,7 @@ def _results(comparison: Comparison, pictures: dict[str, list[Picture]]) -> list
         f"Verdicts rest on {title}. All other scores are exploratory.",
         *(tables.map_table(comparison, group) for group in groups),
         tables.outlook_table(comparison),
+        paper.stock_table(comparison),
         "The best epoch is chosen on the validation data, which flatters its score there.",
         *(tables.checkpoint_table(comparison, group) for group in groups),
         Heading("Object sizes"),
@@ -106,6 +105,9 @@ def _results(comparison: Comparison, pictures: dict[str, list[Picture]]) -> list
         Heading("Classes"),
         "Precision and recall are taken at IoU 0.5, at the best F1 on each class's curve.",
         *(table for group in groups for table in tables.class_tables(comparison, group)),
+        *pictures["pr"],
+        *pictures["confusion"],
+        *_section("Examples", [*pictures["detections"], *pictures["heat"]]),
         Heading("Learning"),
         *(tables.convergence_table(group, rows) for group, rows in groups.items()),
         *pictures["curves"],
@@ -119,23 +121,13 @@ def _section(title: str, blocks: list[Block]) -> list[Block]:
 
 
 def _pictures(comparison: Comparison, place: PlaceFigure) -> dict[str, list[Picture]]:
-    needs: dict[str, Callable[[Row], object]] = {
-        "gain": lambda row: row.gain and row.variant.spec.ratio and not row.variant.run.ticks,
-        "gates": lambda row: row.seeds and row.variant.spec.inserts,
-    }
-    pictures: dict[str, list[Picture]] = {}
-    for name, caption in CAPTIONS.items():
-        is_shown = needs.get(name, lambda row: row.seeds)
-        groups = [(group, rows) for group, rows in comparison.groups.items() if any(map(is_shown, rows))]
-        cut = f" The first {MAX_PANELS} models are shown." if len(groups) > MAX_PANELS and name != "gates" else ""
-        draw = partial(_draw, comparison, name, dict(groups[:MAX_PANELS]))
-        pictures[name] = (
-            [Picture(place(name, draw), caption.format(METRICS[comparison.metric].title) + cut)] if groups else []
-        )
+    pictures: dict[str, list[Picture]] = {name: [] for name in NAMES}
+    for name, subject in subjects(comparison).items():
+        pictures[name].append(Picture(place(name, partial(_draw, name, subject.shown)), subject.caption))
     return pictures
 
 
-def _draw(comparison: Comparison, name: str, groups: dict[str, list[Row]]) -> bytes:
-    from sweep.report import figures  # Matplotlib takes a second to load
+def _draw(name: str, shown: Panels | Pair, formats: Sequence[str]) -> list[bytes]:
+    from sweep.report.figures.drawing import draw  # Matplotlib takes a second to load
 
-    return figures.draw(comparison, name, groups)
+    return draw(name, shown, formats)

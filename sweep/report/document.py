@@ -1,6 +1,6 @@
 """A report's parts. They hold plain text, and each output format escapes it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from sweep.stats.differences import Estimate
@@ -29,6 +29,18 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     text_columns: Sequence[int] = (0,)  # the others hold numbers, and align right
+    bold: frozenset[tuple[int, int]] = frozenset()  # rows and columns
+    note: str = ""
+
+    def cells(self, escape: Callable[[str], str], bold: str) -> list[list[str]]:
+        """Escaped, and put into the pattern `bold` where they are so."""
+        return [
+            [
+                bold.format(escape(cell)) if (row, column) in self.bold else escape(cell)
+                for column, cell in enumerate(cells)
+            ]
+            for row, cells in enumerate(self.rows)
+        ]
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The rows of the CSV files and of Python's frames. The files hold no times, so no interruption changes a byte."""
+"""The rows of the CSV files and of Python's frames. Their only time is `fps`: no interruption changes the rest."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import pandas as pd
 
 from sweep.config.metrics import METRICS
 from sweep.config.spec import AXES
-from sweep.report.collect import Sweep, class_score, last_score, read_epochs, score, score_on_test
+from sweep.report.collect import REVIEWED, Sweep, class_score, last_score, read_epochs, reviewed, score, score_on_test
 from sweep.report.compare import LAST, TEST, Comparison, Row
 from sweep.store.records import EPOCH_COLUMNS, ClassScore
 
@@ -17,7 +17,7 @@ WHOLE_COLUMNS = ("ratio", "params", "best_epoch")
 
 def run_rows(sweep: Sweep) -> Rows:
     rows = []
-    every_axis = _every_axis(sweep)
+    every_axis, finished = _every_axis(sweep), {done.folder.run.run_id: done for done in sweep.finished()}
     for folder in sweep.folders:
         run = folder.run
         result, axes = sweep.results.get(run.run_id), every_axis | run.axes()
@@ -28,6 +28,9 @@ def run_rows(sweep: Sweep) -> Rows:
             | _fields(result, "best_epoch", "map_last", "weights_sha256")
             | {f"test_{key}": value for key, value in _fields(result and result.test, *METRICS).items()}
             | {"label": run.label, **axes, "cause": folder.failure()}
+            | {"dataset": run.extra_axes.get("dataset", run.spec.dataset[:12])}
+            | {name: reviewed(name)(finished[run.run_id]) if result else None for name in REVIEWED}
+            | {"fps": 1000 / result.latency_ms if result and result.latency_ms else None}
         )
     return rows
 
@@ -60,6 +63,7 @@ def summary_rows(comparison: Comparison) -> Rows:
             | {name: value for key in (LAST, TEST) for name, value in _exploratory(row, key).items()}
             | {"cause": next(iter(row.variant.failures.values()), None)}
             | (_fields(result, "fresh_share") if "changes" in every_axis else {})
+            | {f"{name}_mean": row.mean(reviewed(name)) for name in REVIEWED}
         )
     return rows
 

@@ -56,7 +56,7 @@ def _beside(comparison: Comparison, *metrics: str) -> list[str]:
     return [metric for metric in metrics if metric != comparison.metric]
 
 
-def main_table(comparison: Comparison) -> Table:
+def brief_table(comparison: Comparison) -> Table:
     """The whole sweep, narrow enough for a terminal."""
     others = _beside(comparison, "map", "map50", *SIZE_METRICS)
     has_ticks = any(row.variant.run.ticks for row in comparison.rows)

@@ -1,19 +1,24 @@
 """The report's files."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import product
 
 from sweep.base.files import digest, write_atomically
 from sweep.base.version import __version__
-from sweep.report import frames
+from sweep.report import frames, paper
 from sweep.report.collect import collect
 from sweep.report.compare import Comparison, compare
-from sweep.report.compose import CAPTIONS, TITLE, PlaceFigure, compose
+from sweep.report.compose import TITLE, Draw, PlaceFigure, compose
 from sweep.report.document import with_interval
+from sweep.report.figures.catalog import NAMES
 from sweep.report.render.csv import to_csv
+from sweep.report.render.html import to_html
 from sweep.report.render.latex import to_latex
 from sweep.report.render.markdown import to_markdown
 from sweep.store.sweep_folder import SweepStore
+
+FORMATS = ("png", "pdf")
 
 
 def write_report(store: SweepStore, against: str | None = None) -> Comparison:
@@ -25,6 +30,8 @@ def write_report(store: SweepStore, against: str | None = None) -> Comparison:
     write_atomically(store.table_file("classes"), to_csv(frames.class_rows(comparison)))
     if effects := frames.effect_rows(comparison):
         write_atomically(store.table_file("effects"), to_csv(effects))
+    write_atomically(store.table_file("table"), to_csv(paper.main_rows(comparison)))
+    write_atomically(store.html_file, to_html(TITLE, report.whole, lambda file: (store.path / file).read_bytes()))
     write_atomically(store.latex_file, to_latex(report.result_tables))
     write_atomically(store.report_file, to_markdown(TITLE, report.whole))
     return comparison
@@ -43,20 +50,22 @@ def _figure_files(comparison: Comparison) -> Iterator[PlaceFigure]:
             comparison.metric,
             [run.label for run in sweep.manifest.runs],
             finished,
+            [done.review is None for done in sweep.finished()],
         ]
     )
     if stale := store.figures_stamp() != stamp:
         store.write_figures_stamp("")  # a stop halfway must not leave new figures under the old stamp
-    unused = set(CAPTIONS)
+    unused = set(NAMES)
 
-    def place(name: str, draw: Callable[[], bytes]) -> str:
-        file = store.figure_file(name)
+    def place(name: str, draw: Draw) -> str:
+        files = [store.figure_file(name, kind) for kind in FORMATS]
         unused.remove(name)
-        if stale or not file.exists():
-            write_atomically(file, draw())
-        return file.relative_to(store.path).as_posix()
+        if stale or not all(file.exists() for file in files):
+            for file, content in zip(files, draw(FORMATS), strict=True):
+                write_atomically(file, content)
+        return files[0].relative_to(store.path).as_posix()
 
     yield place
-    for name in unused:
-        store.figure_file(name).unlink(missing_ok=True)
+    for name, kind in product(unused, FORMATS):
+        store.figure_file(name, kind).unlink(missing_ok=True)
     store.write_figures_stamp(stamp)

@@ -20,7 +20,9 @@ EPOCH_COLUMNS = (
 COCO_DETECTIONS = 100
 GATE_IMAGES = 16  # validation images behind `Result.gates`
 LATENCY_PASSES = 25  # at most, behind `Result.latency_ms`
+CURVE_POINTS, SHOWN_CONFIDENCE = 101, 0.25  # of `Views`
 
+Box = tuple[int, int, int, int, int]  # corners in pixels, and the class
 State = Literal["pending", "running", "interrupted", "failed", "done"]
 
 
@@ -173,12 +175,43 @@ class Result(Record):
     environments: tuple[Environment, ...]
     fresh_share: float | None = None  # of its parameters: those that did not start as its baseline's
     has_two_heads: bool | None = None
+    yardstick_ms: float | None = None  # of a fixed piece of work, timed beside `latency_ms`
 
 
 class GateMaps(Record):
     """`gates.json`: by layer, for each sample image, the gate's mean over channels on a coarse grid."""
 
     layers: dict[int, list[list[list[float]]]]
+
+
+class Review(Record):
+    """`review.json`: what `yolo val` gives for the best weights, and their file's size."""
+
+    map: float
+    map50: float
+    precision: float
+    recall: float
+    megabytes: float
+
+
+class Sample(Record):
+    """A validation image, and what a run detects in it."""
+
+    image: int
+    size: tuple[int, int]
+    truth: tuple[Box, ...]
+    right: tuple[Box, ...]
+    wrong: tuple[Box, ...]
+    errors: int  # wrong boxes and missed objects
+
+
+class Views(Record):
+    """`views.json`: what figures show of the best weights."""
+
+    curves: dict[int, list[float]]  # by class with objects: the precision at IoU 0.5, at evenly spaced recalls
+    confusion: list[tuple[int, int, int]]  # predicted, true and count, where the last class is the background
+    samples: tuple[Sample, ...]
+    heat: dict[int, list[list[int]]]  # by image
 
 
 class Progress(Record):

@@ -17,7 +17,7 @@ from sweep.base.files import remove_half_written, retry_while_locked, write_atom
 from sweep.config.spec import Run
 from sweep.store.locks import LOCK_WAIT_SECONDS, is_locked, lock_on
 from sweep.store.reading import read_record, stored_text, write_record
-from sweep.store.records import EPOCH_COLUMNS, GateMaps, Progress, Result, State
+from sweep.store.records import EPOCH_COLUMNS, GateMaps, Progress, Result, Review, State, Views
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,10 @@ class RunFolder:
     @property
     def checkpoint_files(self) -> tuple[Path, Path]:
         return self.path / "checkpoint.pt", self.path / "checkpoint.previous.pt"
+
+    @property
+    def tensorboard_dir(self) -> Path:
+        return self.path / "tensorboard"
 
     def weights(self, which: Literal["best", "last"]) -> Path:
         return self.path / f"{which}.pt"
@@ -115,6 +119,20 @@ class RunFolder:
     def gate_maps(self) -> GateMaps | None:
         return read_record(self.path / "gates.json", GateMaps)
 
+    def write_review(self, review: Review, views: Views) -> None:
+        write_atomically(self.path / "views.json", views.model_dump_json())
+        write_record(self.path / "review.json", review)
+
+    @property
+    def is_reviewed(self) -> bool:
+        return all((self.path / name).exists() for name in ("review.json", "views.json"))
+
+    def review(self) -> Review | None:
+        return read_record(self.path / "review.json", Review)
+
+    def views(self) -> Views | None:
+        return read_record(self.path / "views.json", Views)
+
     def write_result(self, result: Result) -> None:
         write_record(self.path / "result.json", result)
         self.remove_working_files()
@@ -124,7 +142,7 @@ class RunFolder:
 
     def copy_records(self, to: "RunFolder") -> None:
         """Without the weights, and without the log, whose tracebacks hold paths."""
-        for name in ("spec.json", "epochs.csv", "gates.json", "result.json"):
+        for name in ("spec.json", "epochs.csv", "gates.json", "views.json", "review.json", "result.json"):
             if text := stored_text(self.path / name):
                 write_atomically(to.path / name, text)
 

@@ -24,13 +24,14 @@ from sweep.store.records import FORMAT, Manifest, Profile, Spent
 from sweep.store.roster import roster
 from sweep.store.run_folder import RunFolder
 
-TABLES = ("runs", "summary", "classes", "effects")
+TABLES = ("runs", "summary", "classes", "effects", "table")
 
 
 class SweepStore:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.report_file = path / "report.md"
+        self.html_file = path / "report.html"
         self.latex_file = path / "tables.tex"
         self.figures_dir = path / "figures"
         self.slurm_dir = path / "slurm"
@@ -52,7 +53,7 @@ class SweepStore:
                 raise InputError(f"{self.path} is not a sweep's folder, and holds {file.name}. Pass another --out.")
 
     def _report_files(self) -> list[Path]:
-        return [self.report_file, self.latex_file, self.figures_dir, *map(self.table_file, TABLES)]
+        return [self.report_file, self.html_file, self.latex_file, self.figures_dir, *map(self.table_file, TABLES)]
 
     def put_tables_aside(self) -> Path | None:
         """Move the report into a new folder in `earlier/`, and return that, if there is a report."""
@@ -116,8 +117,8 @@ class SweepStore:
     def table_file(self, name: str) -> Path:
         return self.path / f"{name}.csv"
 
-    def figure_file(self, name: str) -> Path:
-        return self.figures_dir / f"{name}.png"
+    def figure_file(self, name: str, kind: str) -> Path:
+        return self.figures_dir / f"{name}.{kind}"
 
     def figures_stamp(self) -> str:
         """A hash of what the figures were drawn from."""

@@ -18,7 +18,7 @@ from sweep.models.head import decode, head_outputs
 from sweep.store.records import COCO_DETECTIONS
 from sweep.training.learner import Learner
 from sweep.training.stream import Batch
-from sweep.training.suppress import Rows, candidates, suppress
+from sweep.training.suppress import Rows, detections_in, found_on_device
 
 MAX_THREADS = 8
 
@@ -49,7 +49,7 @@ class Evaluation:
         self._losses.append(learner.loss.parts(outputs, batch.targets))
         predictions = decode(model, outputs, learner.loss.strides)
         self._collect()
-        found = (predictions if model.end2end else candidates(predictions, learner.spec.recipe.conf)).cpu().numpy()
+        found = found_on_device(predictions, learner.spec.recipe, end2end=model.end2end)
         finish = partial(self._in_original_pixels, batch.images.shape[2:])
         if learner.compute.is_cuda:
             self._pending = _threads().map(finish, batch.origins, found)
@@ -58,8 +58,7 @@ class Evaluation:
 
     def _in_original_pixels(self, shape: torch.Size, origin: tuple[int, Any], found: Rows) -> NDArray[np.float64]:
         (index, ratio_pad), recipe = origin, self._learner.spec.recipe
-        found = suppress(found, recipe, self._max_det) if recipe.nms else found[found[:, 4] > recipe.conf]
-        rows = found[np.isfinite(found).all(1)].astype(np.float64)
+        rows = detections_in(found, recipe, self._max_det).astype(np.float64)
         boxes = scale_boxes(shape, rows[:, :4], self._split.sizes[index][::-1], ratio_pad)
         return np.column_stack([np.full(len(rows), index), boxes, rows[:, 4:]])
 

@@ -1,8 +1,7 @@
 """The end of a run: weights that ship, the last measurements, and the result that marks it done."""
 
 from sweep.base.files import write_atomically
-from sweep.data.image_cache import ImageCache, SplitImages
-from sweep.data.pixels import encode, resize
+from sweep.data.image_cache import ImageCache
 from sweep.models.shipping import weights_file
 from sweep.store.records import Result, Scores
 from sweep.store.run_folder import RunFolder
@@ -11,10 +10,9 @@ from sweep.training import measure
 from sweep.training.checkpoint import Checkpoints
 from sweep.training.evaluate import Evaluation
 from sweep.training.learner import Learner
+from sweep.training.review import review
 from sweep.training.scoring import Scorer
 from sweep.training.stream import ValidationStream
-
-SAMPLE_SIDE = 256
 
 
 def finish(learner: Learner, checkpoints: Checkpoints, folder: RunFolder, cache: ImageCache, store: SweepStore) -> None:
@@ -28,9 +26,9 @@ def finish(learner: Learner, checkpoints: Checkpoints, folder: RunFolder, cache:
     gates, maps = measure.observe_gates(model, val, learner.compute)
     if gates:
         folder.write_gate_maps(maps)
-        _write_samples(val, store, spec.dataset)
     fused = measure.for_inference(model)
     learner.compute.place(fused)
+    latency, yardstick = measure.latencies_ms(fused, spec.recipe.imgsz, learner.compute)
     result = Result(
         params=measure.count_parameters(model),
         gflops=measure.gflops(fused, spec.recipe.imgsz),
@@ -41,13 +39,15 @@ def finish(learner: Learner, checkpoints: Checkpoints, folder: RunFolder, cache:
         weights_sha256=sha256,
         optimizer=learner.schedule.name,
         lr0=learner.schedule.lr0,
-        latency_ms=measure.latency_ms(fused, spec.recipe.imgsz, learner.compute),
+        latency_ms=latency,
+        yardstick_ms=yardstick,
         seconds=round(sum(row["seconds"] for row in history.epochs), 2),
         gates=gates,
         fresh_share=model.fresh_share,
         has_two_heads=getattr(model.model[-1], "one2one_cv2", None) is not None,
         environments=history.environments,
     )
+    review(fused, folder, val, learner.compute, store)
     folder.write_result(result)
     folder.log(f"done: mAP50-95 {result.best.map:.4f} at epoch {result.best_epoch}")
 
@@ -59,11 +59,3 @@ def _score_test_split(learner: Learner, cache: ImageCache) -> Scores:
     for batch in ValidationStream(images, learner.spec, learner.compute, workers=0):
         evaluation.add(batch)
     return scorer.score(evaluation.detections())
-
-
-def _write_samples(images: SplitImages, store: SweepStore, fingerprint: str) -> None:
-    """Small copies of the images under the gate maps, so that a report needs no dataset."""
-    for index in range(min(len(images.split), measure.SAMPLE_IMAGES)):
-        if not (file := store.sample_file(fingerprint, index)).exists():
-            width, height = (images.sizes[index] * SAMPLE_SIDE // images.sizes[index].max()).clip(1).tolist()
-            write_atomically(file, encode(resize(images[index], width, height), ".jpg"))

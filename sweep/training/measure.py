@@ -3,14 +3,14 @@
 import hashlib
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import deepcopy
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import adaptive_avg_pool2d
+from torch.nn.functional import adaptive_avg_pool2d, conv2d
 from torch.utils.flop_counter import FlopCounterMode
 from ultralytics.nn.tasks import DetectionModel
 
@@ -51,26 +51,42 @@ def gflops(model: DetectionModel, imgsz: int) -> float:
 
 
 @torch.no_grad()
-def latency_ms(model: DetectionModel, imgsz: int, compute: Compute) -> float:
-    """The fastest forward pass of one image in fp32: other work on the machine only ever adds time."""
+def latencies_ms(model: DetectionModel, imgsz: int, compute: Compute) -> tuple[float, float]:
+    """The fastest forward pass of one image in fp32, since other work on the machine only ever adds time. And that of
+    a yardstick, timed in between, which is the same for every model and so shows the state of the machine."""
     # On a CPU, the thread's own time: other workers are training meanwhile. Windows counts that in steps of 16 ms.
     clock = time.perf_counter if compute.is_cuda or os.name == "nt" else time.thread_time
     image = compute.as_input(torch.full((1, 3, imgsz, imgsz), 114, dtype=torch.uint8))
-    times: list[float] = []
-    while len(times) < 5 or (len(times) < LATENCY_PASSES and sum(times[1:]) < LATENCY_SECONDS):
+    features, kernel = (torch.ones(shape, device=image.device) for shape in ((1, 32, 40, 40), (32, 32, 3, 3)))
+
+    def timed(work: Callable[[], object]) -> float:
         compute.synchronize()
         start = clock()
-        model(image)
+        work()
         compute.synchronize()
-        times.append(clock() - start)
-    return round(1000 * min(times), 3)
+        return clock() - start
+
+    times: list[float] = []
+    yardstick: list[float] = []
+    while len(times) < 5 or (len(times) < LATENCY_PASSES and sum(times[1:]) < LATENCY_SECONDS):
+        times.append(timed(lambda: model(image)))
+        yardstick.append(timed(lambda: [conv2d(features, kernel) for _ in range(8)]))
+    return round(1000 * min(times), 3), round(1000 * min(yardstick), 3)
+
+
+def stretched(model: DetectionModel, images: SplitImages, index: int, compute: Compute) -> Tensor:
+    """An image as the model's input, stretched to whole strides. Padding would show in the maps of what it does."""
+    stride = max(int(model.stride.max()), STRIDE)
+    width, height = (round_up_to_stride(side, stride) for side in images.sizes[index].tolist())
+    rgb = resize(images[index], width, height)[..., ::-1].copy()
+    return compute.as_input(torch.from_numpy(rgb).permute(2, 0, 1)[None])
 
 
 @torch.no_grad()
 def observe_gates(model: DetectionModel, images: SplitImages, compute: Compute) -> tuple[list[GateStats], GateMaps]:
     """A gate's value is its output over its input. Its spread is the standard deviation over positions, in each
     channel, averaged over channels and images."""
-    gates, stride = gates_of(model), max(int(model.stride.max()), STRIDE)
+    gates = gates_of(model)
     stats: dict[int, list[tuple[float, float, float]]] = {layer: [] for layer in gates}
     maps: dict[int, list[list[list[float]]]] = {layer: [] for layer in gates}
 
@@ -89,10 +105,7 @@ def observe_gates(model: DetectionModel, images: SplitImages, compute: Compute) 
 
     hooks = [gate.register_forward_hook(observer(layer)) for layer, gate in gates.items()]
     for index in range(min(len(images.split), GATE_IMAGES) if gates else 0):
-        # Stretched to whole strides, not padded: a border would count as spread.
-        width, height = (round_up_to_stride(side, stride) for side in images.sizes[index].tolist())
-        rgb = resize(images[index], width, height)[..., ::-1].copy()
-        model(compute.as_input(torch.from_numpy(rgb).permute(2, 0, 1)[None]))
+        model(stretched(model, images, index, compute))
     for hook in hooks:
         hook.remove()
     means = {layer: np.mean(values, 0) for layer, values in stats.items()}

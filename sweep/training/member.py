@@ -17,6 +17,7 @@ from sweep.training.device import Compute
 from sweep.training.evaluate import Evaluation
 from sweep.training.graphs import Recorder
 from sweep.training.learner import Learner
+from sweep.training.mirror import Mirror
 from sweep.training.scoring import Scorer
 
 
@@ -40,6 +41,7 @@ class Member:
             self.learner.restore(state)
             self.seconds = state["seconds"]
         self.epochs_scored = len(self.checkpoints.history.epochs)
+        self._mirror = Mirror(folder.tensorboard_dir, self.checkpoints.history.epochs) if job.tensorboard else None
         self._saved_step = self.learner.step
         self._pending: Future[None] | None = None
         folder.log(f"{'resuming at step ' + str(self.step) if state else 'starting'} on {compute.profile.name}")
@@ -71,7 +73,13 @@ class Member:
         }
         self.seconds = 0.0
         detections = evaluation.detections()
-        self._save(lambda weights: self.checkpoints.add_epoch(row, scorer.score(detections), weights))
+
+        def add_epoch(weights: dict[str, torch.Tensor]) -> None:
+            self.checkpoints.add_epoch(row, scorer.score(detections), weights)
+            if self._mirror:
+                self._mirror.add(self.checkpoints.history.epochs[-1])
+
+        self._save(add_epoch)
 
     def save_if_ahead(self) -> None:
         if self.step != self._saved_step:

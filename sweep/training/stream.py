@@ -39,7 +39,9 @@ class Batch:
 class Samples(YOLODataset):
     """The stock dataset, fed from a Split, so that it neither scans nor writes the user's files."""
 
-    def __init__(self, images: SplitImages, recipe: Recipe, *, train: bool, stride: int = STRIDE) -> None:
+    def __init__(
+        self, images: SplitImages, recipe: Recipe, *, train: bool, stride: int = STRIDE, batch: int = 0
+    ) -> None:
         self.images = images
         self.hyp = get_cfg(overrides={key: getattr(recipe, key) for key in AUGMENTATION_KEYS})
         super().__init__(
@@ -49,7 +51,7 @@ class Samples(YOLODataset):
             hyp=self.hyp,
             augment=train,
             rect=not train,
-            batch_size=recipe.batch if train else 2 * recipe.batch,
+            batch_size=batch or (recipe.batch if train else 2 * recipe.batch),
             stride=stride,
             cache="ram",  # tells Mosaic to draw partners from the whole set, not from recently loaded images
         )
@@ -122,8 +124,8 @@ class _TrainingBatches:
 
 
 class _ValidationBatches:
-    def __init__(self, images: SplitImages, recipe: Recipe, stride: int) -> None:
-        self.samples = Samples(images, recipe, train=False, stride=stride)
+    def __init__(self, images: SplitImages, recipe: Recipe, stride: int, batch: int) -> None:
+        self.samples = Samples(images, recipe, train=False, stride=stride, batch=batch)
         self.pixel_bytes = int((np.bincount(self.samples.batch) * 3 * self.samples.batch_shapes.prod(1)).max())
 
     def __len__(self) -> int:
@@ -160,8 +162,9 @@ class TrainingStream:
 
 
 class ValidationStream:
-    def __init__(self, images: SplitImages, spec: RunSpec, compute: Compute, workers: int) -> None:
-        batches = _ValidationBatches(images, spec.recipe, spec.network.stride)
+    def __init__(self, images: SplitImages, spec: RunSpec, compute: Compute, workers: int, batch: int = 0) -> None:
+        """By default, a batch is twice the size of one in training."""
+        batches = _ValidationBatches(images, spec.recipe, spec.network.stride, batch)
         self.split, self._compute, self._count = images.split, compute, len(batches)
         self._loaders = Loaders(batches, workers, pin=compute.is_cuda)
 

@@ -19,6 +19,16 @@ CLASS_OFFSET = 7680  # pixels by which each class's boxes are set apart, so that
 Rows = NDArray[np.float32]  # x1, y1, x2, y2, confidence, class
 
 
+def found_on_device(predictions: Tensor, recipe: Recipe, *, end2end: bool) -> Rows:
+    """For each image of a batch, what `detections_in` takes."""
+    return (predictions if end2end else candidates(predictions, recipe.conf)).cpu().numpy()
+
+
+def detections_in(rows: Rows, recipe: Recipe, max_det: int) -> Rows:
+    rows = suppress(rows, recipe, max_det) if recipe.nms else rows[rows[:, 4] > recipe.conf]
+    return rows[np.isfinite(rows).all(1)]
+
+
 def candidates(predictions: Tensor, conf: float) -> Tensor:
     """For each image, the rows of its most confident pairs of anchor and class, in the order of the anchors.
 

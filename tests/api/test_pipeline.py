@@ -32,7 +32,16 @@ ONE_EPOCH = ["--ratios", 8, "--seeds", 0, "--epochs", 1, "--imgsz", 64, "--devic
 def test_finished_sweep_holds_the_documented_files(unbroken):
     assert {"sweep.json", "runs.csv", "summary.csv", "report.md", "tables.tex", "figures"} <= set(os.listdir(unbroken))
     files = {name for name in os.listdir(run_folder(unbroken, "yolo11n-baseline-s0")) if name[0] != "."}
-    assert files == {"spec.json", "epochs.csv", "result.json", "log.txt", "best.pt", "last.pt"}
+    assert files == {
+        "spec.json",
+        "epochs.csv",
+        "result.json",
+        "review.json",
+        "views.json",
+        "log.txt",
+        "best.pt",
+        "last.pt",
+    }
     baseline, variant = rows(unbroken / "runs.csv")
     scores = ["map", "map50", "map75", "ap_s", "ap_m", "ap_l", "best_epoch", "map_last", "weights_sha256"]
     assert list(baseline)[:19] == ["run_id", *AXES, "state", "params", "gflops", *scores]

@@ -48,11 +48,12 @@ def test_script_without_a_guard_runs_twice_and_in_a_thread_and_stays_as_it_was(t
     assert outcome(tmp_path / "out") == outcome(unbroken)
 
 
+@pytest.mark.figures
 def test_frames_hold_what_the_csv_files_do_and_loading_writes_nothing(tmp_path):
     store = made_up_sweep(tmp_path, {"yolo11n-ca-r8": 0.05}, names=["=a", "b", "c"], missing=["yolo11n-ca-r4-s2"])
     before = snapshot(store.path)
     results = sweep.load(store.path)
-    assert results._repr_markdown_().count("](data:image/png;base64,iVBOR") == 5
+    assert results._repr_markdown_().count("](data:image/png;base64,iVBOR") == 9
     assert "yolo11n-ca-r8" in repr(results)
     assert snapshot(store.path) == before
     cli("report", store.path)

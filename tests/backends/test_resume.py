@@ -25,6 +25,7 @@ from tests.support import (
     with_hook,
     write,
 )
+from tests.training.test_review import steps_in
 
 KILLS = int(os.environ.get("CA_SWEEP_TEST_KILLS", 3))
 BASELINE, CA, GATE = "yolo11n-baseline-s0", "yolo11n-ca-r8-s0", "yolo11n-Gate-s0"
@@ -131,8 +132,9 @@ def test_ctrl_c_saves_at_the_next_step_and_names_the_command(stopped, paused, un
     assert {run["state"] for run in statuses(paused).values()} == {"interrupted"}
     assert saved_step(paused, CA) % 3, "the checkpoint is from the middle of an epoch"
     assert "3 interrupted" in cli("report", paused).stdout
-    cli("run", paused)
+    cli("run", paused, "--set", "tensorboard=true")
     assert agrees_with(paused, unbroken)
+    assert [step for step, _ in steps_in(run_folder(paused, CA) / "tensorboard")] == [1, 2, 3]
 
 
 def test_damaged_checkpoint_falls_back_and_the_cohort_joins_up_again(paused, unbroken, one_core):

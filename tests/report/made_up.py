@@ -5,7 +5,7 @@ import numpy as np
 from sweep.api.pipeline import begin
 from sweep.config.metrics import METRICS
 from sweep.store.reading import write_record
-from sweep.store.records import EPOCH_COLUMNS, GateMaps, Result
+from sweep.store.records import EPOCH_COLUMNS, GateMaps, Result, Review, Views
 from tests.support import plan_of, write_yolo
 
 ENVIRONMENT = {
@@ -59,8 +59,34 @@ def finish(folders, gains, random, *, noise, missing=(), names="abc", epochs=5):
             optimizer="SGD",
             lr0=0.01,
             latency_ms=10 + random.random(),
+            yardstick_ms=2 + gains.get(f"load on {run.variant_label}", 0),
             seconds=3600,
             gates=[{"layer": layer, "mean": 0.25, "spread": 0.05 + random.normal(0, 1e-3)} for layer in layers],
             environments=[ENVIRONMENT],
         )
+        run_folder.write_review(*review_of(value, len(names), random))
         run_folder.write_result(result)
+
+
+def review_of(value, classes, random):
+    def boxes(count):
+        corners = random.integers(0, 200, (count, 2))
+        return np.column_stack([corners, corners + 40, random.integers(classes, size=count)]).tolist()
+
+    views = Views(
+        curves={index: (1 - np.linspace(0, 1, 101) ** (1 + 9 * random.random())).tolist() for index in range(classes)},
+        confusion=[(i, j, 50 if i == j else 3) for j in range(classes + 1) for i in {j % classes, j // 2, classes}],
+        samples=[
+            {
+                "image": image,
+                "size": (320, 240),
+                "truth": boxes(4),
+                "right": boxes(3),
+                "wrong": boxes(n),
+                "errors": n + 1,
+            }
+            for image, n in enumerate(random.integers(4, size=5).tolist())
+        ],
+        heat={image: random.integers(100, size=(6, 8)).tolist() for image in range(3)},
+    )
+    return Review(map=value * 0.96, map50=value * 0.99, precision=0.8, recall=0.6, megabytes=4.1), views

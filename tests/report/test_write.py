@@ -1,7 +1,9 @@
+import base64
 import json
 import re
 import shutil
 import subprocess
+from html.parser import HTMLParser
 
 import pytest
 from markdown_it import MarkdownIt
@@ -19,6 +21,7 @@ def report(store, *options):
     }
 
 
+@pytest.mark.figures
 def test_verdicts_and_the_answer_follow_the_evidence(tmp_path):
     gains = {"yolo11n-ca-r8": 0.05, "yolo11n-ca-r32": -0.05, "yolo11s-ca-r4": 0.001}
     store = made_up_sweep(tmp_path, gains, sizes="n,s")
@@ -51,7 +54,7 @@ def test_verdicts_and_the_answer_follow_the_evidence(tmp_path):
     assert all(words in second for words in unsettled)
     assert re.search(r"\| yolo11n \| ca \| .* \| yes \| 8 \|\n\| yolo11s .* not detected \| none established", text)
     assert "| ca-r8 | 5.0 | 3 of 3 |" in text
-    assert [(store.path / file).read_bytes()[1:4] for file in re.findall(r"\]\((figures/.*)\)", text)] == [b"PNG"] * 5
+    assert [(store.path / file).read_bytes()[1:4] for file in re.findall(r"\]\((figures/.*)\)", text)] == [b"PNG"] * 9
 
 
 def test_one_seed_gives_no_verdict_but_the_command_for_more(tmp_path):
@@ -87,6 +90,7 @@ def test_against_compares_with_another_variant(tmp_path):
     assert "no such variant" in cli("report", store.path, "--against", "cbam", status=2).stderr
 
 
+@pytest.mark.figures
 def test_copy_without_weights_or_dataset_gives_the_same_bytes(tmp_path):
     store = made_up_sweep(tmp_path, {})
     copy = shutil.copytree(store.path, tmp_path / "copy")
@@ -96,6 +100,7 @@ def test_copy_without_weights_or_dataset_gives_the_same_bytes(tmp_path):
     assert sorted(filter(None, snapshot(copy).values())) == sorted(filter(None, snapshot(store.path).values()))
 
 
+@pytest.mark.figures
 def test_copy_for_sharing_has_the_same_tables_and_nothing_private(unbroken, tiny, tmp_path):
     out = shutil.copytree(unbroken, tmp_path / "out")
     manifest = json.loads((out / "sweep.json").read_text())
@@ -107,11 +112,16 @@ def test_copy_for_sharing_has_the_same_tables_and_nothing_private(unbroken, tiny
     cli("report", out, "--to", tmp_path / "copy")
     assert snapshot(out) == before
     shared = {file: content for file, content in snapshot(tmp_path / "copy").items() if content}
-    assert {file.suffix for file in shared} == {".json", ".csv", ".md", ".tex", ".png", ""}
+    assert {file.suffix for file in shared} == {".json", ".csv", ".md", ".tex", ".png", ".pdf", ".html", ""}
     assert not any(b"secret" in content or bytes(tiny.parent) in content for content in shared.values())
     for name in ("runs.csv", "summary.csv", "classes.csv", "report.md", "tables.tex"):
         assert shared[tmp_path / "copy" / name] == before[out / name]
-    assert shared[tmp_path / "copy/figures/gates.png"] != before[out / "figures/gates.png"]
+    for name in ("gates", "detections", "heat"):
+        private = before[out / f"figures/{name}.png"]
+        assert shared[tmp_path / f"copy/figures/{name}.png"] != private
+        assert shared[tmp_path / f"copy/figures/{name}.pdf"] != before[out / f"figures/{name}.pdf"]
+        assert base64.b64encode(private) in before[out / "report.html"]
+        assert base64.b64encode(private) not in shared[tmp_path / "copy/report.html"]
     assert "not empty" in cli("report", out, "--to", tmp_path / "copy", status=2).stderr
 
 
@@ -137,11 +147,24 @@ def test_class_names_stay_text_in_markdown_and_csv(awkward):
     assert [row["class"] for row in rows(awkward / "classes.csv")[:4]] == ["a|b", "'=1+1", "50%_x", "划痕"]
 
 
+def test_html_is_one_file_in_which_users_text_stays_text(awkward):
+    tags, sources, texts, parser = set(), [], set(), HTMLParser()
+    parser.handle_starttag = lambda tag, values: (tags.add(tag), sources.extend(v for k, v in values if k == "src"))
+    parser.handle_data = texts.add
+    parser.feed((awkward / "report.html").read_text(encoding="utf-8"))
+    assert set(NAMES) <= texts
+    assert not tags & {"script", "link", "a", "b"}
+    assert len(sources) == 9
+    assert all(source.startswith("data:image/png;base64,iVBOR") for source in sources)
+
+
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_latex_tables_compile(awkward, tmp_path):
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", awkward / "tables.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
     assert done.returncode == 0, done.stdout[-2000:]
+    assert "Overfull" not in done.stdout
+    assert "Float too large" not in done.stdout
     assert r"50\%\_x" in (awkward / "tables.tex").read_text(encoding="utf-8")
 
 

@@ -1,11 +1,11 @@
 """A report's tables in booktabs style, as a document that compiles alone and from which they can be copied."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from sweep.report.document import TICK, Table
 
-MAX_FLOAT_ROWS = 35
+MAX_FLOAT_ROWS = 45
 TABLES_A_PAGE = 4
 _ESCAPES = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
@@ -22,13 +22,12 @@ def escape(text: str) -> str:
 
 
 def to_latex(tables: Sequence[Table]) -> str:
-    body = "".join(
-        _render(table) + ("" if number % TABLES_A_PAGE else "\\clearpage\n") for number, table in enumerate(tables, 1)
-    )
+    floats = enumerate((text for table in tables for text in _floats(table)), 1)
+    body = "".join(text + ("" if number % TABLES_A_PAGE else "\\clearpage\n") for number, text in floats)
     preamble = [
         r"\documentclass{article}",
-        r"\usepackage[a4paper,landscape,margin=15mm]{geometry}",
-        r"\usepackage{booktabs,longtable}",
+        r"\usepackage[a4paper,margin=15mm]{geometry}",
+        r"\usepackage{booktabs,graphicx}",
         *([r"\usepackage{amssymb}"] if "checkmark" in body else []),
         *_for_other_scripts(body),
     ]
@@ -55,14 +54,21 @@ def _for_other_scripts(body: str) -> list[str]:
     ]
 
 
-def _render(table: Table) -> str:
+def _floats(table: Table) -> Iterator[str]:
+    """One for each page that it takes. It spans both columns of a paper, and shrinks if it is wider than those."""
     columns = "".join("l" if column in table.text_columns else "r" for column in range(len(table.header)))
-    header, *rows = (" & ".join(map(escape, cells)) + r" \\" for cells in (table.header, *table.rows))
-    caption = rf"\caption{{{escape(table.caption)}}}"
-    if len(rows) > MAX_FLOAT_ROWS:
-        start = [rf"\begin{{longtable}}{{{columns}}}", caption + r" \\", r"\toprule", header, r"\midrule", r"\endhead"]
-        end = [r"\end{longtable}"]
-    else:
-        start = [r"\begin{table}[htbp]", r"\centering\small", caption, rf"\begin{{tabular}}{{{columns}}}"]
-        start, end = [*start, r"\toprule", header, r"\midrule"], [r"\end{tabular}", r"\end{table}"]
-    return "\n".join([*start, *rows, r"\bottomrule", *end, "", ""])
+    lines = [[*map(escape, table.header)], *table.cells(escape, r"\textbf{{{}}}")]
+    header, *rows = (" & ".join(cells) + r" \\" for cells in lines)
+    note = [rf"\par\smallskip\parbox{{\linewidth}}{{\scriptsize {escape(table.note)}}}"] if table.note else []
+    for start in range(0, len(rows), MAX_FLOAT_ROWS):
+        yield "\n".join(
+            [
+                r"\begin{table*}[htbp]",
+                r"\centering\small\setlength{\tabcolsep}{3pt}",
+                rf"\caption{{{escape(table.caption)}{', continued' if start else ''}}}",
+                r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+                rf"\begin{{tabular}}{{{columns}}}",
+                *(r"\toprule", header, r"\midrule", *rows[start : start + MAX_FLOAT_ROWS], r"\bottomrule"),
+                *(r"\end{tabular}}", *note, r"\end{table*}", "", ""),
+            ]
+        )

@@ -27,8 +27,9 @@ def _render(block: Block) -> str:
             return f"    {text}"
         case Picture(file, caption):
             return f"![{escape(caption)}]({file})\n\n*{escape(caption)}*"
-        case Table(caption, header, rows, text_columns):
+        case Table(caption, header, _, text_columns, _, note):
             rule = [":--" if column in text_columns else "--:" for column in range(len(header))]
-            lines = [[*map(escape, header)], rule, *([*map(escape, row)] for row in rows)]
-            return f"**{escape(caption)}**\n\n" + "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+            lines = [[*map(escape, header)], rule, *block.cells(escape, "**{}**")]
+            body = "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+            return "\n\n".join([f"**{escape(caption)}**", body, *([escape(note)] if note else [])])
     return escape(block)
