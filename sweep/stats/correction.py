@@ -9,6 +9,9 @@ from sweep.stats.differences import Estimate
 # Among more comparisons than this, with one reference, the luckiest gains enough by chance to need allowing for in the
 # test against shared luck too. The square root is what `benchmarks.verdicts` finds to hold the level.
 FEW = 5
+# Rounds use more of their level than a fixed sweep does, so a noisy baseline's luck must be held back harder. This
+# factor is what `benchmarks.settle` finds to hold the level.
+ALONE = 3.5
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,8 @@ class Correction:
     def p_alone(self, estimate: Estimate) -> float:
         """With no help from other comparisons, which may end sooner or later than this one."""
         assert estimate.p_pooled is not None
-        return min(max(self.count * estimate.p_pooled, self.shared_count * estimate.p_shared), 1.0)
+        shared = min(ALONE * self.shared_count, self.count)
+        return min(max(self.count * estimate.p_pooled, shared * estimate.p_shared), 1.0)
 
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:
