@@ -13,6 +13,7 @@ from sweep.base.files import write_atomically
 from sweep.base.phrases import suggest
 from sweep.config.metrics import METRICS
 from sweep.data.opening import open_dataset
+from sweep.data.rules import Rules
 from sweep.planning.job import OnnxSettings
 from sweep.report.collect import collect, score
 from sweep.report.compare import BETTER, Comparison, compare
@@ -52,7 +53,8 @@ def export_run(
         data = config["data"]
         if isinstance(data, dict):  # any images serve for the check, but its own serve best
             data = data.get(folder.run.extra_axes.get("dataset"), next(iter(data.values())))
-        val = open_dataset(options.data or data, skip_bad=config["skip_bad"]).splits["val"]
+        rules = Rules(skip_bad=config["skip_bad"], reading=store.manifest().dataset.reading)
+        val = open_dataset(options.data or data, rules).splits["val"]
         imgsz, stride = options.imgsz or spec.recipe.imgsz, spec.network.stride
         settings = OnnxSettings(imgsz, options.opset, options.dynamic, options.half, spec.recipe.nms, stride)
         content, check = in_worker(partial(tasks.to_onnx, weights.absolute(), val, settings))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -22,12 +23,10 @@ from sweep.base.errors import InputError, StoppedError, SweepError
 from sweep.base.phrases import quoted
 from sweep.config.claims import load_claims
 from sweep.config.reader import load_config
-from sweep.config.schema import Config
 from sweep.config.spec import Run
-from sweep.data.dataset import Dataset
-from sweep.data.opening import open_dataset
 from sweep.data.scan import OnProgress
 from sweep.planning.blueprints import Survey, Yaml
+from sweep.planning.datasets import open_datasets
 from sweep.planning.destination import folder_for
 from sweep.planning.plan import Plan, plan_sweep
 from sweep.store.sweep_folder import SweepStore
@@ -49,24 +48,21 @@ def prepare(source: Path | Mapping[str, Any] | None, flags: Mapping[str, Any], *
     config, destination = load_config(source, flags, stored, "arguments" if in_python else "command line")
     if config.claims:
         load_claims(config.claims)
+    opening = partial(open_datasets, config, destination.folder, goes_on=stored is not None)
     with scan_progress() as show:
         if not in_python:
-            datasets = _open_datasets(config, show)
+            datasets, notes = opening(show)
         else:
-            datasets = briefly_in_host(partial(_open_in_host, config), listen=lambda counts: show(*counts))
+            datasets, notes = briefly_in_host(partial(_in_host, opening), listen=lambda counts: show(*counts))
     first = next(iter(datasets))
     out = folder_for(destination, config.datasets[first], datasets[first].audit.fingerprint)
     # In Python, results outlast a change of directory.
-    return plan_sweep(config, out.absolute() if in_python else out, datasets, survey)
+    plan = plan_sweep(config, out.absolute() if in_python else out, datasets, survey)
+    return replace(plan, notes=[*config.notices, *notes, *plan.notes])
 
 
-def _open_datasets(config: Config, show: OnProgress) -> dict[str, Dataset]:
-    opened = partial(open_dataset, skip_bad=config.skip_bad, on_progress=show)
-    return {name: opened(path) for name, path in config.datasets.items()}
-
-
-def _open_in_host(config: Config, caller: Caller) -> dict[str, Dataset]:
-    return _open_datasets(config, lambda *counts: caller.tell(counts))
+def _in_host[T](opening: Callable[[OnProgress], T], caller: Caller) -> T:
+    return opening(lambda *counts: caller.tell(counts))
 
 
 def survey(model: Yaml | Path, name: str) -> Survey:

@@ -8,6 +8,8 @@ import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
 
 from platformdirs import user_cache_path
 
@@ -42,6 +44,22 @@ def read_text(path: Path | str, limit_mb: int) -> str:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}:{line}: not UTF-8 text. Save the file as UTF-8.") from None
+
+
+def read_json(path: Path | str, limit_mb: int, **options: Any) -> Any:
+    try:
+        return json.loads(read_text(path, limit_mb), **options)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}:{error.lineno}: not valid JSON at column {error.colno}: {error.msg}") from None
+    except (RecursionError, ValueError):
+        raise InputError(f"{path}: its JSON is nested too deeply, or holds a number of thousands of digits") from None
+
+
+def read_xml(path: Path | str, limit_mb: int) -> ElementTree.Element:
+    try:
+        return ElementTree.fromstring(read_bytes(path, limit_mb))
+    except (ElementTree.ParseError, ValueError, LookupError) as error:
+        raise InputError(f"{path}: not readable as UTF-8 XML: {error}") from None
 
 
 def write_atomically(

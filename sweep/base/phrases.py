@@ -17,6 +17,10 @@ def first_few(items: Sequence[str], most: int) -> str:
     return ", ".join(items[:most]) + (", ..." if len(items) > most else "")
 
 
+def counted(items: Sequence[str]) -> str:
+    return f"{len(items):,} ({first_few(items, 10)})"
+
+
 def quoted(path: Path) -> str:
     """As one word of a command that the user may copy. Windows' cmd knows no single quotes."""
     return subprocess.list2cmdline([path]) if os.name == "nt" else shlex.quote(str(path))

@@ -20,14 +20,14 @@ MAX_DEPTH = 20
 NULLS = {"", "~", "null", "Null", "NULL"}
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
-    content = parse_yaml(read_text(path, MAX_MB), str(path))
+def read_yaml(path: Path, *, nulls: bool = True) -> dict[str, Any]:
+    content = parse_yaml(read_text(path, MAX_MB), str(path), nulls=nulls)
     if not isinstance(content, dict):
         raise InputError(f"{path}: expected lines of the form `key: value`")
     return content
 
 
-def parse_yaml(text: str, source: str) -> Any:
+def parse_yaml(text: str, source: str, *, nulls: bool = True) -> Any:
     budget = MAX_VALUES
 
     def build(node: yaml.Node, depth: int) -> Any:
@@ -36,7 +36,7 @@ def parse_yaml(text: str, source: str) -> Any:
         if budget < 0 or depth > MAX_DEPTH:
             raise RecursionError
         if isinstance(node, yaml.ScalarNode):
-            return None if node.style is None and node.value in NULLS else node.value
+            return None if nulls and node.style is None and node.value in NULLS else node.value
         if isinstance(node, yaml.SequenceNode):
             return [build(item, depth + 1) for item in node.value]
         mapping: dict[str, Any] = {}

@@ -11,15 +11,16 @@ from pydantic import ValidationError
 from sweep.base.errors import InputError
 from sweep.base.phrases import suggest
 from sweep.base.yamlfile import explain, parse_yaml, read_yaml
-from sweep.config.recipe import REFUSED, Recipe, Settings
+from sweep.config.recipe import Recipe, Settings
 from sweep.config.schema import Config, Loading, Slurm, Tick, bundled_configs, bundled_dir
 from sweep.config.spec import AXES
+from sweep.config.stock import is_args_file, translated
 from sweep.config.values import anchored, axis_values, named_datasets
 
 MAX_RUNS = 20_000
 SECTIONS = ("grid", "train", "slurm")
 KEYS = {
-    *(Config.model_fields.keys() - {"axes", "loading", "weights", *SECTIONS}),
+    *(Config.model_fields.keys() - {"axes", "loading", "weights", "notices", *SECTIONS}),
     *("out", "from"),
     *(f"grid.{key}" for key in (*AXES, *Settings.model_fields)),
     *(f"train.{key}" for key in (*Settings.model_fields, *Loading.model_fields)),
@@ -59,10 +60,13 @@ def load_config(
             what = "not a sweep's folder (a dataset goes after --data)" if path.is_dir() else "no such config file"
             raise InputError(f"{source}: {what}. Bundled configs: {', '.join(bundled_configs())}.")
         default_out = Path("results", path.stem)
-        given.add(read_yaml(path), str(path), path.parent)
+        raw = read_yaml(path)
+        given.add({"train": raw} if is_args_file(raw) else raw, str(path), path.parent)
     given.add(flags, flags_are, Path.cwd())
     if "data" not in given.values:
-        raise InputError("no dataset is named: pass --data PATH, or set data in the config")
+        raise InputError(
+            "\n".join([*given.refusals, "no dataset is named: pass --data PATH, or set data in the config"])
+        )
     out = given.values.pop("out", None)
     config = given.validate()
     if out is not None:
@@ -79,16 +83,20 @@ class _Given:
     def __init__(self) -> None:
         self.values: dict[str, Any] = {}
         self.sources: dict[str, str] = {}
+        self.notices: list[str] = []
+        self.refusals: list[str] = []  # kept, so that one message has them all
 
     def add(self, raw: Mapping[str, Any], source: str, base: Path) -> None:
-        flat = _flatten(raw, source)
+        flat, notices, refusals = translated(_flatten(raw, source), base)
+        self.notices += [f"{source}: {text}" for text in notices]
+        self.refusals += [f"{source}: {text}" for text in refusals]
         for key, value in flat.items():
             section, _, name = key.partition(".")
             if section == "changes" and name:
                 self._set_in_changes(name.split("."), anchored(key, value, base), source)
                 continue
             if key not in KEYS:
-                _check_unlisted(key, value, source)
+                self.refusals.append(_unknown(key, source))
                 continue
             if section in ("grid", "train") and name in Settings.model_fields:
                 twin = f"{'train' if section == 'grid' else 'grid'}.{name}"
@@ -144,9 +152,11 @@ class _Given:
             nested.setdefault("grid", {}).setdefault("seed", [0])
         self._check_keys_of_changes()
         try:
-            config = Config(**nested)
+            config = Config(**nested, notices=self.notices)
         except ValidationError as error:
-            raise explain(error, self._place) from None
+            self.refusals.append(str(explain(error, self._place)))
+        if self.refusals:
+            raise InputError("\n".join(self.refusals))
         self._refuse_what_has_no_effect(config)
         axes = [*config.grid.model_dump(exclude=set(config.unused_axes())).values(), *config.axes.values()]
         rows = 2 ** len(config.changes) if "all" in config.rows else len(config.rows) + 2 * len(config.changes)
@@ -205,13 +215,8 @@ def _flatten(raw: Mapping[str, Any], source: str) -> dict[str, Any]:
     return flat
 
 
-def _check_unlisted(key: str, value: Any, source: str) -> None:
-    section, _, name = key.rpartition(".")
-    if section in ("grid", "train") and name in REFUSED:
-        harmless, reason = REFUSED[name]
-        if str(value).lower() in harmless:
-            return
-        raise InputError(f"{source}: {key} is refused: {reason}.")
+def _unknown(key: str, source: str) -> str:
+    name = key.rpartition(".")[2]
     misplaced = [known for known in (f"train.{name}", f"grid.{name}", name) if known in KEYS]
     hint = f" Did you mean {misplaced[0]}?" if misplaced else suggest(key, sorted(KEYS))
-    raise InputError(f"{source}: unknown key {key}.{hint or ' docs/config.md lists the keys that ca-sweep honours.'}")
+    return f"{source}: unknown key {key}.{hint or ' docs/config.md lists the keys that ca-sweep honours.'}"

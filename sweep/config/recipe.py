@@ -1,4 +1,4 @@
-"""The `train` keys: which are honoured, with Ultralytics' names and defaults, and which are refused."""
+"""The `train` keys that are honoured, with Ultralytics' names and defaults."""
 
 import math
 from typing import Annotated, Any, Literal, Self
@@ -23,32 +23,6 @@ STREAM_KEYS = (*AUGMENTATION_KEYS, "epochs", "batch", "imgsz", "close_mosaic", "
 
 # Keys that format 1 lacks, each with the value that does what its releases did. At that value, a key is in no run's id.
 LATER_KEYS: dict[str, Any] = {"box_iou": "ciou"}
-
-_OFF = ("false", "0", "0.0", "none")
-# key -> (the values that ask for nothing but what ca-sweep does anyway, why any other is refused)
-REFUSED: dict[str, tuple[tuple[str, ...], str]] = {
-    "time": (_OFF, "it makes the recipe depend on the hardware; set epochs"),
-    "patience": (_OFF, "stopping some runs early spoils the comparison"),
-    "rect": (_OFF, "rectangular training batches are not supported"),
-    "copy_paste": (_OFF, "it needs masks, and ca-sweep trains on boxes"),
-    "compile": (_OFF, "torch.compile is not supported; on a GPU the step runs as CUDA graphs"),
-    "single_cls": (_OFF, "merge the classes in the dataset"),
-    "classes": (("none",), "leave the other classes out of the dataset"),
-    "fraction": (("1", "1.0"), "list the images to use in a .txt split"),
-    "val": (("true",), "every epoch is scored"),
-    "split": (("val",), "every epoch is scored on val, and the best one on test too"),
-    "save": (("true",), "checkpoints are always written"),
-    "save_period": (("-1",), "a checkpoint is written each epoch, and every checkpoint_minutes"),
-    "task": (("detect",), "ca-sweep trains detectors"),
-    "mode": (("train",), "ca-sweep trains detectors"),
-    "resume": ((), "running the same command again resumes"),
-    "seed": ((), "set grid.seed"),
-    "model": ((), "set grid.family and grid.size"),
-    "data": ((), "set data at the top of the config"),
-    "device": ((), "set device at the top of the config"),
-    "project": ((), "set out at the top of the config"),
-    "name": ((), "set out at the top of the config"),
-}
 
 
 def round_up_to_stride(pixels: int, stride: int = STRIDE) -> int:

@@ -145,12 +145,15 @@ class Config(Record):
     settle: Annotated[float, BeforeValidator(_no_switch), AfterValidator(_gain)] | None = None
     budget: Annotated[float, BeforeValidator(_no_switch), BeforeValidator(_hours), Field(gt=0)] | None = None
     skip_bad: bool = False
+    keep_copies: bool = False
+    reading: Annotated[int, Field(ge=1, le=2)] | None = Field(None, exclude=True)  # the audit records it
     claims: Text | None = None
     device: str = "auto"
     backend: Literal["local", "slurm"] = "local"
     slurm: Slurm = Slurm()
     tensorboard: bool = False
     checkpoint_minutes: float = Field(10.0, gt=0)
+    notices: tuple[str, ...] = Field((), exclude=True)  # on how it was read
 
     @field_validator("device", mode="before")
     @classmethod

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from sweep.data.dataset import Split
 from sweep.data.listing import AREA, CLASS, CROWD, PLACE, X1, Y2, Entry, is_in_fractions, place
+from sweep.data.rules import Rules
 from sweep.data.scan import Facts
 
 MAX_OVERHANG = 0.25  # of the image's side; a box that sticks out further is not a slip of the mouse
@@ -15,18 +16,28 @@ MAX_OVERHANG = 0.25  # of the image's side; a box that sticks out further is not
 DECIMALS = 3
 
 
-def find_problems(entries: list[Entry], facts: Mapping[str, Facts | str]) -> None:
+def find_problems(entries: list[Entry], facts: Mapping[str, Facts | str], mended: Counter[str], rules: Rules) -> None:
     """Add to each entry what is wrong with its image, or with its boxes on that image."""
+    slip = 0 if rules.is_first_reading else 1
     for entry in entries:
         found = facts.get(entry.image)
         if isinstance(found, str):
             entry.problems += (found,)
-        elif found and entry.stated_size and entry.stated_size != found[1:]:
-            cause = "rotated by EXIF" if entry.stated_size == found[:0:-1] else "resized"
-            entry.problems += (
-                f"{entry.label_file}: gives {entry.image} as {entry.stated_size[0]:g}×{entry.stated_size[1]:g}, but it "
-                f"is {found[1]}×{found[2]}. If it was {cause} after labelling, its boxes no longer fit.",
-            )
+        elif found:
+            _, width, height, _, flaw = found
+            # A blank frame among good ones is as flat as they come, and does no harm.
+            if flaw and entry.rows and not rules.is_first_reading:
+                entry.problems += (f"{entry.image}: {flaw}",)
+            if entry.stated_size and entry.stated_size != (width, height):
+                x, y = entry.stated_size
+                if abs(x - width) <= slip and abs(y - height) <= slip:
+                    mended["Images whose stated size is one pixel off, used as they are"] += 1
+                    continue
+                cause = "rotated by EXIF" if (y, x) == (width, height) else "resized"
+                entry.problems += (
+                    f"{entry.label_file}: gives {entry.image} as {x:g}×{y:g}, but it is {width}×{height}. "
+                    f"If it was {cause} after labelling, its boxes no longer fit.",
+                )
     readable = [entry for entry in entries if isinstance(facts.get(entry.image), tuple)]
     rows, image, limits = _in_pixels(readable, _sizes(readable, facts))
     boxes = rows[:, X1 : Y2 + 1]
@@ -68,7 +79,7 @@ def build_split(entries: list[Entry], facts: Mapping[str, Facts | str], mended: 
 
 
 def _sizes(entries: list[Entry], facts: Mapping[str, Facts | str]) -> NDArray[np.int64]:
-    return np.array([facts[entry.image][1:] for entry in entries], np.int64).reshape(-1, 2)
+    return np.array([facts[entry.image][1:3] for entry in entries], np.int64).reshape(-1, 2)
 
 
 def _in_pixels(

@@ -28,6 +28,14 @@ class Split:
     def __len__(self) -> int:
         return len(self.files)
 
+    def only(self, kept: NDArray[np.bool_]) -> "Split":
+        """With these of its images."""
+        rows = kept[self.image]
+        image = (np.cumsum(kept, dtype=np.int64) - 1)[self.image[rows]]
+        by_image = {name: getattr(self, name)[kept] for name in ("files", "digests", "sizes")}
+        by_box = {name: getattr(self, name)[rows] for name in ("classes", "boxes", "areas", "crowd")}
+        return Split(**by_image, image=image, **by_box)
+
     def counts(self, classes: int) -> SplitCounts:
         objects = ~self.crowd
         per_image = np.bincount(self.image[objects], minlength=len(self))

@@ -1,4 +1,4 @@
-"""Each image's size and hash, found in parallel and remembered outside the dataset."""
+"""Each image's facts, found in parallel and remembered outside the dataset."""
 
 import os
 import pickle
@@ -13,7 +13,8 @@ from sweep.base.errors import InputError, StorageError
 from sweep.base.files import write_atomically
 
 Stamp = tuple[int, int, int] | None
-Facts = tuple[bytes, int, int]  # SHA-256, width, height
+# SHA-256, width, height, the mean grey of a few cells, and why training would not see all that it holds, if so.
+Facts = tuple[bytes, int, int, bytes, str]
 OnProgress = Callable[[int, int], None]
 CHUNK = 64
 
@@ -57,13 +58,12 @@ def scan_images(stamps: dict[str, Stamp], cache: Path, on_progress: OnProgress) 
 
 
 def _inspect(files: list[str]) -> dict[str, Facts | str]:
-    from sweep.data.pixels import read_image  # a known dataset opens without loading OpenCV
+    from sweep.data.inspection import inspect  # a known dataset opens without loading OpenCV
 
     found: dict[str, Facts | str] = {}
     for file in files:
         try:
-            pixels, sha256 = read_image(file)
-            found[file] = sha256, pixels.shape[1], pixels.shape[0]
+            found[file] = inspect(file)
         except InputError as error:
             found[file] = str(error)
     return found

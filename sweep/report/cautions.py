@@ -28,6 +28,7 @@ def cautions(comparison: Comparison) -> list[str]:
         *_idle_modules(comparison),
         *_disagreements(comparison),
         *_late_choices(sweep),
+        *(text for data in sweep.manifest.datasets for text in data.cautions),
         *mixed_conditions(sweep),
         *eager_runs(sweep),
         *inexact_runs(sweep),

@@ -17,6 +17,7 @@ EPOCH_COLUMNS = (
     "lr",
     "seconds",
 )
+READING = 2  # rises when some dataset is read otherwise than before
 COCO_DETECTIONS = 100
 GATE_IMAGES = 16  # validation images behind `Result.gates`
 LATENCY_PASSES = 25  # at most, behind `Result.latency_ms`
@@ -50,6 +51,8 @@ class Audit(Record):
     names: tuple[str, ...]
     splits: dict[str, SplitCounts]
     notes: tuple[str, ...]
+    reading: int = 1  # the rules that it was read by
+    cautions: tuple[str, ...] = ()  # what bears on the scores, and so stands beside them
 
 
 class Settling(Record):

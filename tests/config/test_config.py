@@ -13,6 +13,7 @@ from sweep.config.metrics import METRICS
 from sweep.config.reader import load_config
 from sweep.config.recipe import LATER_KEYS, NAMED_OPTIMIZER_DEFAULTS, Recipe
 from sweep.config.schema import bundled_configs, slurm_minutes
+from sweep.config.stock import INERT, MOVED
 from sweep.store.records import Scores
 from tests.support import cli, runs_of, write
 
@@ -90,10 +91,11 @@ def test_bad_config_names_the_file_and_the_cause(tmp_path, text, message):
     assert message in str(error.value)
 
 
-@pytest.mark.parametrize("key", sorted(DEFAULT_CFG_DICT.keys() - Recipe.model_fields.keys() - {"workers", "cache"}))
-def test_every_other_ultralytics_key_is_refused_by_name(tmp_path, key):
-    with pytest.raises(InputError, match=f"train.{key}"):
-        load(tmp_path, f"train: {{{key}: 7}}")
+def test_every_other_ultralytics_key_is_moved_passed_over_or_refused_by_name(tmp_path):
+    others = DEFAULT_CFG_DICT.keys() - Recipe.model_fields.keys() - {"workers", "cache", *INERT, *MOVED}
+    with pytest.raises(InputError) as error:
+        load(tmp_path, f"train: {dict.fromkeys(others, 7)}")
+    assert all(f"train.{key} is refused" in str(error.value) for key in others)
 
 
 @pytest.mark.parametrize(

@@ -10,13 +10,14 @@ from PIL import Image
 from sweep.base.errors import InputError
 from sweep.data.opening import open_dataset
 from sweep.data.pixels import read_image
+from sweep.data.rules import Rules
 from tests.support import cli, real_data, write, write_yolo
 
 NAMES = "names: [pit, scratch, stain]\n"
 
 
 def opened(path, **options):
-    return open_dataset(str(path), **options)
+    return open_dataset(str(path), Rules(**options))
 
 
 def fingerprint(path):
@@ -94,8 +95,8 @@ def test_cache_notices_an_edit_that_keeps_size_and_date(clean, file):
 
 
 def test_class_names_stay_as_written(copy):
-    write(copy / "data.yaml", "train: images/train\nval: images/val\nnames: [no, on, 1, 007, 划痕, null]")
-    assert opened(copy).names == ("no", "on", "1", "007", "划痕", "null")
+    write(copy / "data.yaml", "train: images/train\nval: images/val\nnames: [no, on, 1, 007, 划痕, null, NULL, ~]")
+    assert opened(copy).names == ("no", "on", "1", "007", "划痕", "null", "NULL", "~")
 
 
 def test_polygons_become_boxes_and_missing_labels_background(copy):
@@ -249,7 +250,7 @@ def test_classes_txt_orders_the_classes_of_voc(tmp_path):
     write(tmp_path / "voc/classes.txt", "\ufeffstain \r\npit\r\nscratch\r\nnever seen\r\n\r\n")
     assert fingerprint(tmp_path / "voc") == fingerprint(tmp_path / "voc/Annotations") == unsorted.audit.fingerprint
     write(tmp_path / "voc/classes.txt", "stain\npit\n")
-    assert "classes.txt: the XML files also use scratch." in cli("plan", "--data", tmp_path / "voc", status=2).stderr
+    assert "classes.txt: the labels also use scratch." in cli("plan", "--data", tmp_path / "voc", status=2).stderr
 
 
 def test_stray_xml_file_does_not_hide_yolo_labels(clean, copy):

@@ -1,1 +1,1 @@
-"""A reader for each format of dataset."""
+"""A reader for each format of dataset, each a `listing.Reader`. `choice` says which one is used."""

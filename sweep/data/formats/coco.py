@@ -1,9 +1,9 @@
 """COCO JSON: the official layout, Roboflow's, and a labelling tool's single file."""
 
-import json
 import math
 import os
 import re
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -12,10 +12,15 @@ from pathlib import Path
 from typing import Any
 
 from sweep.base.errors import InputError, describe
-from sweep.base.files import read_text
-from sweep.data.listing import SPLIT_NAMES, Entry, ImageFinder, Listing, Row, Source, class_name, split_named_by
+from sweep.base.files import read_json
+from sweep.data.finding import HEAD_BYTES, ImageFinder, head
+from sweep.data.formats import foreign
+from sweep.data.formats.labelme import is_labelme
+from sweep.data.listing import Entry, Listing, Row, Source, class_name, number_in
+from sweep.data.rules import SPLIT_NAMES, Rules
 
 MAX_JSON_MB = 4096
+SINGLE_VALUES = {"id", "image_id", "category_id", "bbox", "area", "iscrowd", "width", "height", "name", "file_name"}
 OTHER_TASKS = ("captions", "person_keypoints", "image_info", "stuff", "panoptic")
 
 
@@ -28,30 +33,35 @@ class _File:
     annotations: list[dict[str, Any]]
 
 
-def annotation_files(root: Path) -> list[Path]:
+def _annotation_files(root: Path, rules: Rules) -> list[Path]:
     """The JSON files that name a split, or else those that may hold a whole set."""
     found = sorted({*root.glob("*.json"), *root.glob("*/*.json"), *root.glob("annotations/*/*.json")})
-    found = [file for file in found if not file.name.startswith((".", *OTHER_TASKS)) and _looks_like_coco(file)]
-    return [file for file in found if _split_of(file)] or found
+    found = [file for file in found if not file.name.startswith((".", *OTHER_TASKS)) and _is_coco(file, rules)]
+    return [file for file in found if _split_of(file, rules)] or found
 
 
-def locate(path: Path) -> Source:
+def locate(path: Path, rules: Rules) -> Source | None:
     """`path` is the dataset's folder, or one of its JSON files."""
-    root = path if path.is_dir() else path.parent
-    if root.name.lower() == "annotations" or (path.is_file() and split_named_by([root.name])):
+    if path.is_file() and (path.suffix.lower() != ".json" or _is_of_another_format(path, head(path))):
+        return None
+    if path.is_dir() and not _annotation_files(path, rules):
+        return None
+    split_of, root = partial(_split_of, rules=rules), path if path.is_dir() else path.parent
+    if root.name.lower() == "annotations" or (path.is_file() and rules.split_named_by([root.name])):
         root = root.parent
-    files = [path] if path.is_file() and not _split_of(path) else annotation_files(root)
+    files = [path] if path.is_file() and not split_of(path) else _annotation_files(root, rules)
     if path.is_file():  # the file that the user names stands for its split, whatever else lies there
-        files = [path, *(file for file in files if _split_of(file) != _split_of(path))]
+        files = [path, *(file for file in files if split_of(file) != split_of(path))]
     by_split: dict[str, Path] = {}
     for file in files:
-        other = by_split.setdefault(_split_of(file) or "train", file)
+        other = by_split.setdefault(split_of(file) or "train", file)
         if other != file:
             raise InputError(f"{root}: both {other} and {file} could be the same split. Move one of them away.")
-    finder = ImageFinder(root)
+    finder = ImageFinder(root, rules)
 
     def read() -> Listing:
-        loaded = {split: _load(by_split[split]) for split in SPLIT_NAMES if split in by_split}
+        counted = Counter[str]()
+        loaded = {split: _load(by_split[split], counted, rules) for split in SPLIT_NAMES if split in by_split}
         for first, second in combinations(loaded.values(), 2):
             _refuse_renamed(first, second)
         # Roboflow adds a parent category that has no boxes. Files agree on names more surely than on ids.
@@ -62,14 +72,14 @@ def locate(path: Path) -> Source:
             split: _entries(file, names, partial(finder.entry, label_file=str(file.path), split=split))
             for split, file in loaded.items()
         }
-        return Listing(names, splits)
+        return Listing(names, splits, counted=counted)
 
-    return Source("COCO", [*map(str, files), *finder.files], read)
+    return Source("COCO", [root], [*map(str, files), *finder.files], read)
 
 
-def use_official_ground_truth(listing: Listing, path: Path) -> None:
+def use_official_ground_truth(listing: Listing, path: Path, rules: Rules) -> None:
     """Score Ultralytics' copy of COCO against the JSON beside its labels, which has the areas and crowd regions."""
-    file = _load(path)
+    file = _load(path, listing.counted, rules)
     theirs = list(file.names.values())
     names = listing.names if set(theirs) <= set(listing.names) else theirs
     official = {os.path.basename(e.image): e for e in _entries(file, names, lambda stated: Entry(stated, str(path)))}
@@ -77,6 +87,7 @@ def use_official_ground_truth(listing: Listing, path: Path) -> None:
     if len(names) != len(listing.names) or any(os.path.basename(entry.image) not in official for entry in val):
         listing.notes.append(f"{path.name} is not used: its classes or images are not those of the val split.")
         return
+    listing.also_used |= {entry.label_file for entry in val}
     for index, entry in enumerate(val):
         val[index] = official[os.path.basename(entry.image)]
         val[index].image = entry.image
@@ -95,36 +106,65 @@ def _refuse_renamed(first: _File, second: _File) -> None:
             )
 
 
-def _split_of(file: Path) -> str | None:
-    return split_named_by([*re.split(r"[\W_]+", file.stem), file.parent.name])
+def _split_of(file: Path, rules: Rules) -> str | None:
+    return rules.split_named_by([*re.split(r"[\W_]+", file.stem), file.parent.name])
 
 
-def _looks_like_coco(file: Path) -> bool:
+def _is_of_another_format(file: Path, start: bytes) -> bool:
+    return is_labelme(start) or bool(foreign.format_of(file, start))
+
+
+def _is_coco(file: Path, rules: Rules) -> bool:
     """By name too, so that a damaged file is an error and not a missing split."""
-    if file.name.startswith(("instances", "_annotations")) or split_named_by([file.stem]):
+    if _is_of_another_format(file, start := head(file)):
+        return False
+    if file.name.startswith(("instances", "_annotations")) or rules.split_named_by([file.stem]):
         return True
-    with open(file, "rb") as stream:
-        return bool(re.search(rb'"(images|annotations|categories|licenses)"\s*:\s*\[', stream.read(2**16)))
+    # Label Studio's notes.json has categories alone. A long list of them may fill the head.
+    keys = b"images|annotations|licenses" + (b"|categories" if file.stat().st_size > HEAD_BYTES else b"")
+    return bool(re.search(rb'"(%b)"\s*:\s*\[' % keys, start))
 
 
-def _load(path: Path) -> _File:
+def _load(path: Path, counted: Counter[str], rules: Rules) -> _File:
+    # Outlines are most of a file's memory, and boxes do not need them.
+    content = read_json(path, MAX_JSON_MB, object_hook=_without_outline)
     try:
-        # Outlines are most of a file's memory, and boxes do not need them.
-        content = json.loads(read_text(path, MAX_JSON_MB), object_hook=_without_outline)
-        categories = sorted(content["categories"], key=lambda category: category["id"])
         annotations = content.get("annotations") or []
+        if not rules.is_first_reading:
+            _mend_slips(content, annotations, counted)
+        categories = sorted(content["categories"], key=lambda category: category["id"])
         used = {annotation["category_id"] for annotation in annotations}
         parents = {class_name(c.get("supercategory")) for c in categories if c.get("supercategory") != c["name"]}
         unused_parents = parents - {class_name(category["name"]) for category in categories if category["id"] in used}
         names = {category["id"]: class_name(category["name"]) for category in categories}
         images = [image | {"file_name": str(image["file_name"]), "id": str(image["id"])} for image in content["images"]]
-        return _File(path, names, unused_parents, images, annotations)
-    except json.JSONDecodeError as error:
-        raise InputError(f"{path}:{error.lineno}: not valid JSON at column {error.colno}: {error.msg}") from None
     except KeyError as error:
         raise InputError(f"{path}: not COCO annotations: the key {error} is missing") from None
-    except (TypeError, AttributeError, RecursionError) as error:
+    except (TypeError, AttributeError) as error:
         raise InputError(f"{path}: not COCO annotations ({describe(error)})") from None
+    for category in categories if not rules.is_first_reading else ():
+        if (name := class_name(category["name"])) != names[category["id"]]:
+            raise InputError(f"{path}: category {category['id']} is both {name} and {names[category['id']]}")
+    return _File(path, names, unused_parents, images, annotations)
+
+
+def _mend_slips(content: dict[str, Any], annotations: list[dict[str, Any]], counted: Counter[str]) -> None:
+    """Those of home-made converters that can mean only one thing."""
+    for item in (*content["categories"], *content["images"], *annotations):
+        for key in SINGLE_VALUES & item.keys():
+            if type(value := item[key]) is list and len(value) == 1:
+                item[key] = value[0]
+                counted["Values wrapped in a list, unwrapped"] += 1
+    if len({type(category["id"]) for category in content["categories"]}) > 1:
+        for category in content["categories"]:
+            category["id"] = int(number) if (number := number_in(category["id"])).is_integer() else category["id"]
+    for key, owners in (("category_id", content["categories"]), ("image_id", content["images"])):
+        ids = {owner["id"]: type(owner["id"]) for owner in owners}
+        by_number = {number_in(known): known for known in ids}
+        for annotation in annotations:
+            if ids.get(given := annotation.get(key)) is not type(given) and number_in(given) in by_number:
+                annotation[key] = by_number[number_in(given)]
+                counted["Ids written once as text or a fraction and once as a whole number, matched"] += 1
 
 
 def _without_outline(item: dict[str, Any]) -> dict[str, Any]:
@@ -140,8 +180,7 @@ def _entries(file: _File, names: list[str], make_entry: Callable[[str], Entry]) 
         if image["id"] in entries:
             raise InputError(f"{file.path}: two images have the id {image['id']}")
         entry = entries[image["id"]] = make_entry(image["file_name"])
-        if all(isinstance(image.get(side), int | float) and image[side] > 0 for side in ("width", "height")):
-            entry.stated_size = image["width"], image["height"]
+        entry.state_size(image.get("width"), image.get("height"))
     for ordinal, annotation in enumerate(file.annotations, 1):
         number = annotation["id"] if isinstance(annotation.get("id"), int) else ordinal
         owner = entries.get(str(annotation.get("image_id")))

@@ -1,77 +1,63 @@
 """Pascal VOC: an XML file for each image, with or without `ImageSets`."""
 
 import math
+import re
 from collections.abc import Iterable
 from pathlib import Path
-from xml.etree import ElementTree
 
 from sweep.base.errors import InputError
-from sweep.base.files import read_bytes
-from sweep.base.phrases import first_few
-from sweep.data.listing import (
-    CLASSES_FILE,
-    SPLIT_NAMES,
-    Entry,
-    ImageFinder,
-    Listing,
-    Source,
-    by_split_folder,
-    class_name,
-    place,
-    read_list,
-    walk,
-)
+from sweep.base.files import read_xml
+from sweep.data.finding import ImageFinder, by_split_folder, head, read_list, walk
+from sweep.data.formats import foreign
+from sweep.data.formats.class_lists import CLASSES_FILE, NamedClasses
+from sweep.data.listing import Entry, Listing, Source, class_name, number_in, place
+from sweep.data.rules import SPLIT_NAMES, Rules
 
 MAX_XML_MB = 16
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
-def locate(path: Path) -> Source:
+def is_voc(start: bytes) -> bool:
+    return bool(re.search(rb"<(annotation|bndbox)[\s>]", start.replace(b"\0", b"")))
+
+
+def locate(path: Path, rules: Rules) -> Source | None:
     """`path` is the dataset's folder, its `Annotations` folder, or one of its XML files."""
+    if path.is_file() and path.suffix.lower() != ".xml":
+        return None
     root = path if path.is_dir() else path.parent
     root = root.parent if root.name.lower() == "annotations" else root
-    files, finder = walk(root, (".xml",)), ImageFinder(root)
-    lists, order = _image_sets(root), root / CLASSES_FILE
+    files = walk(root, (".xml",))
+    if not any(is_voc(start := head(file)) and not foreign.format_of(file, start) for file in files):
+        return None
+    finder, lists, order = ImageFinder(root, rules), _image_sets(root, rules), root / CLASSES_FILE
 
     def read() -> Listing:
-        notes = []
-        members = _listed(lists, files) if lists else by_split_folder(root, files)
-        unlisted = len(set(files).difference(*members.values()))
-        if unlisted:
-            notes.append(f"XML files that no list in ImageSets names, left out: {unlisted}.")
-        classes: dict[str, int] = {}
+        members = _listed(lists, files) if lists else by_split_folder(root, files, rules)
+        if "train" not in members and lists:
+            members["train"] = sorted(set(files).difference(*members.values()))
+        classes = NamedClasses()
         splits = {split: [_entry(file, split, finder, classes) for file in found] for split, found in members.items()}
-        entries = [entry for found in splits.values() for entry in found]
-        if unlabelled := len(set(finder.files) - {entry.image for entry in entries}):
-            notes.append(f"Images without an XML file in use, left out: {unlabelled}.")
-        names = _in_order(classes, order) if order.is_file() else sorted(classes)
-        rank = {classes[name]: index for index, name in enumerate(names) if name in classes}
-        for entry in entries:
-            entry.rows = [(rank[int(row[0])], *row[1:]) for row in entry.rows]
-        return Listing(names, splits, notes)
+        return classes.renumbered(Listing(classes.listed_in(order), splits))
 
-    return Source("Pascal VOC", [*files, *finder.files, *map(str, [order, *lists.values()])], read)
+    return Source("Pascal VOC", [root], [*files, *finder.files, *map(str, [order, *lists.values()])], read)
 
 
-def _in_order(classes: Iterable[str], file: Path) -> list[str]:
-    names = list(dict.fromkeys(map(class_name, read_list(file, MAX_XML_MB))))
-    if missing := sorted(set(classes).difference(names)):
-        raise InputError(f"{file}: the XML files also use {first_few(missing, 10)}. Add each, on a line of its own.")
-    return names
-
-
-def _image_sets(root: Path) -> dict[str, Path]:
+def _image_sets(root: Path, rules: Rules) -> dict[str, Path]:
     folders = [*root.glob("ImageSets"), *root.glob("*/ImageSets"), *root.glob("*/*/ImageSets")]
     if len(folders) > 1:
         raise InputError(f"{root} holds several VOC sets. Give one: {', '.join(str(f.parent) for f in folders)}.")
     found = {file.stem: file for folder in folders for file in (*folder.glob("*.txt"), *folder.glob("Main/*.txt"))}
     lists = {split: found[name] for split, names in SPLIT_NAMES.items() for name in names if name in found}
+    if not rules.is_first_reading:
+        lists = {split: found[name] for name in sorted(found) if (split := rules.split_named_by([name]))} | lists
+        found = {name.lower(): file for name, file in found.items()} | found
     if "trainval" in found and not {"train", "val"} <= lists.keys():
         lists["train"] = found["trainval"]
-    return lists if "train" in lists else {}
+    return lists if "train" in lists or ("val" in lists and not rules.is_first_reading) else {}
 
 
-def _listed(lists: dict[str, Path], files: list[str]) -> dict[str, list[str]]:
+def _listed(lists: dict[str, Path], files: Iterable[str]) -> dict[str, list[str]]:
     by_stem: dict[str, list[str]] = {}
     for file in files:
         by_stem.setdefault(Path(file).stem, []).append(file)
@@ -87,32 +73,19 @@ def _listed(lists: dict[str, Path], files: list[str]) -> dict[str, list[str]]:
     return members
 
 
-def _entry(file: str, split: str, finder: ImageFinder, classes: dict[str, int]) -> Entry:
+def _entry(file: str, split: str, finder: ImageFinder, classes: NamedClasses) -> Entry:
     try:
-        tree = ElementTree.fromstring(read_bytes(file, MAX_XML_MB))
+        tree = read_xml(file, MAX_XML_MB)
     except InputError as error:
         return Entry(file, file, problems=(str(error),))
-    except (ElementTree.ParseError, ValueError, LookupError) as error:
-        return Entry(file, file, problems=(f"{file}: not readable as UTF-8 XML: {error}",))
-    # Files get renamed in pairs, and <filename> then goes stale, so the XML file's own name comes first.
-    stem = Path(file).stem
-    stated = stem if finder.find(stem, file, split) else (tree.findtext("filename") or stem).strip()
-    entry = finder.entry(stated, file, split)
-    width, height = (_number(tree.findtext(f"size/{side}")) for side in ("width", "height"))
-    entry.stated_size = (width, height) if width > 0 and height > 0 else None
+    entry = finder.entry_of(file, tree.findtext("filename"), split)
+    entry.state_size(tree.findtext("size/width"), tree.findtext("size/height"))
     for number, item in enumerate(tree.iterfind("object"), 1):
         name = class_name(item.findtext("name") or "")
-        x1, y1, x2, y2 = (_number(item.findtext(f"bndbox/{corner}")) for corner in CORNERS)
+        x1, y1, x2, y2 = (number_in(item.findtext(f"bndbox/{corner}")) for corner in CORNERS)
         if name and math.isfinite(x1 + y1 + x2 + y2):
-            ignored = _number(item.findtext("difficult")) == 1  # VOC's protocol neither rewards nor punishes these
-            entry.rows.append((classes.setdefault(name, len(classes)), x1, y1, x2, y2, math.nan, ignored, number))
+            ignored = number_in(item.findtext("difficult")) == 1  # VOC's protocol neither rewards nor punishes these
+            entry.rows.append((classes.number(name), x1, y1, x2, y2, math.nan, ignored, number))
         else:
             entry.problems += (f"{place(entry, number)}: needs a name, and a bndbox with {', '.join(CORNERS)}",)
     return entry
-
-
-def _number(text: str | None) -> float:
-    try:
-        return float(text or "")
-    except ValueError:
-        return math.nan
