@@ -8,9 +8,15 @@ from rich.live import Live
 from rich.text import Text
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Rich would end the user's program, and the training with it."""
+        self.quiet = True
+
+
 def _console() -> Console:
     """Users' text is never read as markup."""
-    return Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True, force_jupyter=False)
+    return _Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True, force_jupyter=False)
 
 
 def note(text: str) -> None:

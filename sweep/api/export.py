@@ -9,7 +9,7 @@ from pathlib import Path
 from sweep.backends import tasks
 from sweep.backends.host import in_worker
 from sweep.base.errors import InputError
-from sweep.base.files import write_atomically
+from sweep.base.files import is_whole_zip, write_atomically
 from sweep.base.phrases import suggest
 from sweep.config.metrics import METRICS
 from sweep.data.opening import open_dataset
@@ -32,7 +32,7 @@ class OnnxOptions:
 
 
 def export_run(
-    store: SweepStore, name: str, size: str | None, format: str, to: Path | None, options: OnnxOptions
+    store: SweepStore, name: str, size: str | None, format: str, to: Path | None, options: OnnxOptions, *, force: bool
 ) -> list[str]:
     """Returns what to tell the user."""
     if format == "pt" and options != OnnxOptions():
@@ -41,10 +41,14 @@ def export_run(
     weights = folder.weights("best")
     if not weights.exists():
         raise InputError(f"{weights} is not there: the folder was copied without its weights")
+    if not is_whole_zip(weights):
+        raise InputError(f"{weights} is damaged. Copy it again from the original folder. The run's scores still hold.")
     file_name = f"{folder.run.label}.{format}"
     target = Path(file_name) if to is None else to / file_name if to.is_dir() else to
     if target.suffix != f".{format}":
         raise InputError(f"--to {target}: the name must end in .{format}, by which Ultralytics knows the format")
+    if target.exists() and not force:
+        raise InputError(f"{target} is there already. Name another file with --to, or pass --force to replace it.")
     if format == "pt":
         content = weights.read_bytes()
     else:

@@ -136,7 +136,7 @@ def begin(plan: Plan, runs: list[Run]) -> None:
         folder.clear_failure()
     for folder in plan.folders:
         if folder.is_done:
-            folder.remove_working_files()  # a kill may have come between the result and the clean-up
+            folder.put_in_order()
 
 
 def conclude(plan: Plan) -> None:

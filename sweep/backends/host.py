@@ -27,6 +27,8 @@ _START = """
 import json, signal, sys
 signal.signal(signal.SIGINT, signal.SIG_IGN)
 sys.path[:] = json.loads(sys.argv[1])
+from sweep.base.children import leave_signals_to_parent
+leave_signals_to_parent()
 from sweep.backends.serving import serve
 serve()
 """

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from sweep.base.children import STOP_SIGNALS
+
 TICK_SECONDS = 0.5
 
 
@@ -29,14 +31,15 @@ class Monitor:
 
     @contextmanager
     def stopped_by_signals(self) -> Iterator[None]:
-        """For a process that is ours: SIGTERM asks for a stop too, however often it comes."""
+        """For a process that is ours: SIGTERM and SIGHUP ask for a stop too, however often they come."""
 
         def handle(number: int, _frame: Any) -> None:
             if self.stopping and number == signal.SIGINT:
                 raise KeyboardInterrupt
             self.stopping = True
 
-        before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+        under_nohup = [n for n in STOP_SIGNALS if n.name == "SIGHUP" and signal.getsignal(n) == signal.SIG_IGN]
+        before = {number: signal.signal(number, handle) for number in STOP_SIGNALS if number not in under_nohup}
         try:
             yield
         finally:

@@ -9,8 +9,9 @@ from queue import SimpleQueue
 from typing import BinaryIO
 
 from sweep.backends.processes import outcome_of
-from sweep.base.children import leave_signals_to_parent, shared_memory
+from sweep.base.children import shared_memory
 from sweep.base.environment import set_worker_environment
+from sweep.base.output import outlive_closed_output
 
 
 @dataclass(frozen=True)
@@ -44,11 +45,11 @@ class Caller:
 
 
 def serve() -> None:
-    leave_signals_to_parent()
     calls: SimpleQueue[tuple[Request, StopFlag]] = SimpleQueue()
     with open(os.dup(0), "rb") as requests, open(os.dup(1), "wb") as replies:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)  # the caller's standard output is for results, whatever a user's module prints
+        outlive_closed_output()
         threading.Thread(target=_read, args=(requests, calls), daemon=True).start()
         environment = dict(os.environ)
         while True:

@@ -10,11 +10,12 @@ import weakref
 from multiprocessing.heap import Arena
 
 CAN_FORK = sys.platform == "linux"  # Windows has no fork, and macOS's libraries do not survive one
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, *([signal.SIGHUP] if hasattr(signal, "SIGHUP") else []))
 
 
 def leave_signals_to_parent() -> None:
-    """Ctrl-C and a scheduler signal the whole process group. The parent alone decides what follows."""
-    for number in (signal.SIGINT, signal.SIGTERM):
+    """A terminal and a scheduler signal the whole process group. The parent alone decides what follows."""
+    for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
 
 

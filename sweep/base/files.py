@@ -5,6 +5,8 @@ import json
 import os
 import time
 import uuid
+import zipfile
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -60,6 +62,13 @@ def read_xml(path: Path | str, limit_mb: int) -> ElementTree.Element:
         return ElementTree.fromstring(read_bytes(path, limit_mb))
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise InputError(f"{path}: not readable as UTF-8 XML: {error}") from None
+
+
+def is_whole_zip(path: Path) -> bool:
+    """Weights are such archives."""
+    with suppress(OSError, zipfile.BadZipFile, zlib.error), zipfile.ZipFile(path) as archive:
+        return archive.testzip() is None
+    return False
 
 
 def write_atomically(

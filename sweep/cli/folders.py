@@ -48,6 +48,7 @@ def export(
     run: Annotated[str, Argument(metavar="RUN", help="A run's id or label, or best.")],
     format: Annotated[Format, Option("--format", help="Ultralytics weights, or ONNX.")] = Format.pt,
     to: Annotated[Path | None, Option(metavar="FILE", help="Where to write it.")] = None,
+    force: Annotated[bool, Option("--force", help="Replace a file that is there.")] = False,
     size: Annotated[str | None, Option(help="With best: the model to choose within, such as s or yolo11s.")] = None,
     imgsz: Annotated[int | None, Option(min=32, max=8192, help="ONNX: the input size.")] = None,
     opset: Annotated[int | None, Option(min=12, help="ONNX: the operator set.")] = None,
@@ -63,7 +64,7 @@ def export(
     from sweep.store.sweep_folder import SweepStore
 
     options = OnnxOptions(imgsz, opset, dynamic, half, data)
-    display.say(*export_run(SweepStore(folder), run, size, format.value, to, options))
+    display.say(*export_run(SweepStore(folder), run, size, format.value, to, options, force=force))
 
 
 def cancel(folder: SweepFolder) -> None:

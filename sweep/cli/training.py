@@ -6,6 +6,7 @@ from typer import Option
 
 from sweep.api.options import OVERRIDES
 from sweep.base.errors import StoppedError
+from sweep.base.output import outlive_closed_output
 from sweep.base.phrases import quoted
 from sweep.cli.arguments import (
     AsJson,
@@ -64,6 +65,7 @@ def run(
     detach: Annotated[bool, Option("--detach", help="With Slurm: submit and return.")] = False,
 ) -> None:
     """Train what is missing, then report. Running it again resumes."""
+    outlive_closed_output()
     plan = _prepare(locals())
     from sweep.api.pipeline import HOW_TO_GO_ON, conclude, run_sweep
     from sweep.backends.monitor import Monitor

@@ -22,12 +22,12 @@ def build_model(spec: RunSpec, names: Sequence[str], sources: Sources) -> Detect
     """A function of the spec alone. The baseline's weights are drawn first, so every variant starts from them."""
     torch.default_generator.manual_seed(spec.seed)
     model = _continued(spec, names, sources) if spec.is_continued else _baseline(spec, names, sources)
-    shared = list(model.parameters())
+    shared, loaded_share = list(model.parameters()), getattr(model, "loaded_share", None)
     if spec.network != spec.base_network:
         baseline, model = model, _stock(spec.network, len(names), sources)
         shared = inherit(model, baseline)
     model.names, model.nc = dict(enumerate(names)), len(names)
-    model.end2end = not spec.recipe.nms
+    model.end2end, model.loaded_share = not spec.recipe.nms, loaded_share
     apply_changes(model, spec, sources)
     fresh = set(model.parameters()).difference(shared)
     model.fresh_layers = [layer.i for layer in model.model if fresh.issuperset(layer.parameters())]
@@ -81,7 +81,13 @@ def _baseline(spec: RunSpec, names: Sequence[str], sources: Sources) -> Detectio
             f"train.pretrained: {path} does not hold unfused {spec.model} weights ({misfits[0]} does not fit). "
             "With several sizes, write {model} in the path."
         )
+    # YOLO11 and YOLO26 have backbones of one shape, and heads that differ in this.
+    if not spec.base_network.model_file and getattr(weights.model[-1], "reg_max", None) != model.model[-1].reg_max:
+        raise InputError(f"train.pretrained: {path} holds another generation's weights than those of {spec.model}.")
     _transfer(weights, model, names, spec)
+    sizes = {key: value.numel() for key, value in model.named_parameters()}
+    loaded = [key for key, value in model.named_parameters() if key in theirs and theirs[key].shape == value.shape]
+    model.loaded_share = sum(sizes[key] for key in loaded) / sum(sizes.values())
     return model
 
 

@@ -1,5 +1,9 @@
 """Weights files, read."""
 
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from torch import fx, nn
@@ -12,9 +16,17 @@ from sweep.models.shipping import GUARD
 from sweep.planning.blueprints import HEADS
 
 
+@contextmanager
+def plainly_named(path: Path) -> Iterator[Path]:
+    """A copy for Ultralytics, which drops apostrophes from a path, edits some names, and then tries a download."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield shutil.copyfile(path, Path(folder, "weights.pt"))
+
+
 def load_weights(path: Path, key: str) -> DetectionModel:
     try:
-        return load_checkpoint(path)[0]
+        with plainly_named(path) as copy:
+            return load_checkpoint(copy)[0]
     except Exception as error:  # unpickling a wrong file can raise anything
         raise InputError(f"{key}: {path} is not an Ultralytics weights file ({describe(error)})") from None
 

@@ -1,7 +1,5 @@
 """ONNX through Ultralytics' exporter, checked against the model before anyone gets it."""
 
-import shutil
-import tempfile
 import warnings
 from dataclasses import astuple
 from pathlib import Path
@@ -17,6 +15,7 @@ from sweep.base.errors import InputError, SweepError, describe
 from sweep.config.recipe import round_up_to_stride
 from sweep.data.dataset import Split
 from sweep.data.pixels import read_image
+from sweep.models.loading import load_weights, plainly_named
 from sweep.planning.job import OnnxSettings
 
 CHECK_IMAGES = 4
@@ -29,8 +28,7 @@ def to_onnx(weights: Path, val: Split, settings: OnnxSettings) -> tuple[bytes, s
     """The file's content, and a sentence on how it was checked."""
     imgsz, opset, dynamic, half, nms, stride = astuple(settings)
     imgsz = round_up_to_stride(imgsz, stride)
-    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
-        copy = shutil.copy(weights, folder)  # the exporter writes beside its input
+    with plainly_named(weights) as copy, warnings.catch_warnings(action="ignore"):  # the exporter writes beside it
         options = {"imgsz": imgsz, "opset": opset, "dynamic": dynamic, "quantize": 16 if half else None}
         try:
             exported = YOLO(copy).export(
@@ -52,7 +50,7 @@ def to_onnx(weights: Path, val: Split, settings: OnnxSettings) -> tuple[bytes, s
 def largest_differences(
     session: onnxruntime.InferenceSession, weights: Path, val: Split, shapes: list[tuple[int, int, int]], nms: bool
 ) -> tuple[float, float]:
-    model = YOLO(weights).model.eval()
+    model = load_weights(weights, "export")
     model.end2end = not nms
     (entry,) = session.get_inputs()
     differences = []

@@ -10,7 +10,7 @@ from sweep.base import machine
 from sweep.base.errors import InputError
 from sweep.config.claims import load_claims
 from sweep.config.metrics import SIZE_METRICS
-from sweep.config.recipe import Settings
+from sweep.config.recipe import Settings, Start
 from sweep.config.schema import Config
 from sweep.config.spec import Run, RunSpec
 from sweep.data.dataset import Dataset
@@ -105,7 +105,7 @@ def plan_sweep(config: Config, out: Path, datasets: Mapping[str, Dataset], surve
         train = Settings(**remembered | config.train.model_dump(exclude_unset=True))
         config = config.model_copy(update={"train": train})
     before = store.manifest() if store.exists else None
-    default_start = before.default_start if before else "identity"
+    default_start = before.default_start if before else _start_on_disk(store)
     asked = expand_grid(config, {name: audit.fingerprint for name, audit in audits.items()}, variants, default_start)
     ids, covered = {run.run_id for run in asked}, before.runs if before else ()
     others = [run for run in covered if run.run_id not in ids] + store.runs_outside([*asked, *covered])
@@ -142,6 +142,12 @@ def plan_sweep(config: Config, out: Path, datasets: Mapping[str, Dataset], surve
     if count := len(plan.manifest.aside):
         notes.append(f"{count} earlier runs outside this grid stay in the tables, and in the verdicts' correction.")
     return plan
+
+
+def _start_on_disk(store: SweepStore) -> Start:
+    """A released sweep that has lost its manifest keeps the random start."""
+    specs = (run.spec for run in store.runs_outside(()) if not run.spec.recipe.pretrained)
+    return "random" if {insert.start for spec in specs for insert in spec.inserts} == {"random"} else "identity"
 
 
 def _check_metric(metric: str, name: str, data: Audit) -> None:

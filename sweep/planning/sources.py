@@ -1,17 +1,14 @@
 """The files besides the dataset that shape a run: models' YAML, pretrained weights and users' modules."""
 
 import hashlib
-import urllib.request
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from sweep.base.errors import InputError
-from sweep.base.files import cache_dir, write_atomically
 from sweep.config.changes import Network
 from sweep.planning.blueprints import Blueprint
 from sweep.planning.modules import UserModule
-
-OFFICIAL_WEIGHTS = "https://github.com/ultralytics/assets/releases/download/v8.4.0"
+from sweep.planning.official import official_weights
 
 
 @dataclass
@@ -24,7 +21,7 @@ class Sources:
     _hashes: dict[Path, str] = field(default_factory=dict)
 
     def add_weights(self, pretrained: bool | str, model: str) -> str:
-        path = _official(model) if pretrained is True else Path(str(pretrained).replace("{model}", model))
+        path = official_weights(model) if pretrained is True else Path(str(pretrained).replace("{model}", model))
         if path not in self._hashes:
             self._hashes[path] = file_sha256(path)
             self.weights[self._hashes[path]] = path
@@ -41,18 +38,3 @@ def file_sha256(path: Path) -> str:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
         raise InputError(f"train.pretrained: {path}: {error.strerror}") from None
-
-
-def _official(model: str) -> Path:
-    # The weights of YOLOv3 and v5 with today's head have a `u` in their names.
-    path = cache_dir() / "weights" / f"{model}{'u' if model.startswith(('yolov3', 'yolov5')) else ''}.pt"
-    if not path.exists():
-        url = f"{OFFICIAL_WEIGHTS}/{path.name}"
-        try:
-            with urllib.request.urlopen(url, timeout=30) as response:
-                write_atomically(path, response.read())
-        except OSError as error:
-            raise InputError(
-                f"train.pretrained: cannot download {url}: {error}. Copy that file to {path}, or give its path."
-            ) from None
-    return path

@@ -21,6 +21,7 @@ LEAST_EFFECT = 0.001  # a module that changes its input by less than this has no
 def cautions(comparison: Comparison) -> list[str]:
     sweep = comparison.sweep
     return [
+        *_damaged_records(sweep),
         *_several_looks(comparison),
         *_collapsed_runs(comparison),
         *_random_start(sweep),
@@ -33,6 +34,14 @@ def cautions(comparison: Comparison) -> list[str]:
         *eager_runs(sweep),
         *inexact_runs(sweep),
     ]
+
+
+def _damaged_records(sweep: Sweep) -> list[str]:
+    """Of those that have been read."""
+    folders = (done.folder for done in sweep.finished())
+    files = [f"runs/{folder.path.name}/{name}" for folder in folders for name in sorted(folder.damaged)]
+    way_out = "Copy them again from the original folder. The runs' scores still hold."
+    return [f"Damaged or missing, and so left out: {first_few(files, MAX_NAMED)}. {way_out}"] if files else []
 
 
 def _several_looks(comparison: Comparison) -> list[str]:

@@ -86,7 +86,7 @@ def _reader(check: Check, epoch: int | None) -> Measure:
             return float(np.mean([gate.spread for gate in result.gates])) if result.gates else None
         if check.measure in UNITS:
             return {"params": result.params / 1e6, "gflops": result.gflops, "latency": result.latency_ms}[check.measure]
-        value = done.epochs[check.measure].get(epoch - 1) if epoch else getattr(result.best, check.measure)
+        value = done.epochs[check.measure].dropna().get(epoch - 1) if epoch else getattr(result.best, check.measure)
         return None if value is None else 100 * value
 
     return read

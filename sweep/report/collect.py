@@ -1,5 +1,6 @@
 """A sweep's records, gathered by variant and by the baseline that variants share."""
 
+import io
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -9,9 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from sweep.base.errors import InputError
 from sweep.config.spec import Run, RunSpec
-from sweep.store.records import Manifest, Result, Review, State
+from sweep.store.records import EPOCH_COLUMNS, Manifest, Result, Review, State
 from sweep.store.run_folder import RunFolder
 from sweep.store.sweep_folder import SweepStore
 
@@ -31,10 +31,10 @@ class Finished:
 
 
 def read_epochs(folder: RunFolder) -> pd.DataFrame:
-    try:
-        return pd.read_csv(folder.epochs_file)
-    except (OSError, ValueError) as error:
-        raise InputError(f"{folder.epochs_file} cannot be read: {error}") from None
+    """With no scores, if they are lost."""
+    if text := folder.epochs_text():
+        return pd.read_csv(io.StringIO(text))
+    return pd.DataFrame({"epoch": [1]}).reindex(columns=[*EPOCH_COLUMNS])
 
 
 Measure = Callable[[Finished], float | None]

@@ -109,6 +109,11 @@ def method_section(sweep: Sweep) -> list[Block]:
         f"weights and see the same batches{as_far_as}.",
         *changes,
         *(fact for _, fact in facts),
+        *(
+            f"{done.folder.run.spec.model} loads {done.result.loaded_share:.1%} of its parameters from that file."
+            for done in finished
+            if done.result.loaded_share is not None
+        ),
         *(fact for done in finished for fact in _head(done)),
         *map(_optimizer, finished),
         "Scores are those of the EMA weights at the epoch with the highest validation mAP50-95, without early "

@@ -185,7 +185,10 @@ def ratio_table(comparison: Comparison) -> Table:
 def convergence_table(group: str, rows: list[Row]) -> Table:
     baseline, cells = rows[0].variant, []
     for row in rows:
-        seeds = [seed for seed in row.variant.done if seed in baseline.done]
+        pairs = (
+            (seed, row.variant.done[seed], baseline.done[seed]) for seed in row.variant.done if seed in baseline.done
+        )
+        seeds = [seed for seed, *runs in pairs if all(done.epochs["map"].notna().any() for done in runs)]
         firsts = []
         for seed in seeds:
             epochs = row.variant.done[seed].epochs

@@ -53,14 +53,20 @@ def _figure_files(comparison: Comparison) -> Iterator[PlaceFigure]:
             [done.review is None for done in sweep.finished()],
         ]
     )
-    if stale := store.figures_stamp() != stamp:
+
+    def with_sizes() -> str:
+        """So that a file which is cut short is drawn again too."""
+        files = (store.figure_file(name, kind) for name, kind in product(NAMES, FORMATS))
+        return digest([stamp, [file.stat().st_size for file in files if file.exists()]])
+
+    if stale := store.figures_stamp() != with_sizes():
         store.write_figures_stamp("")  # a stop halfway must not leave new figures under the old stamp
     unused = set(NAMES)
 
     def place(name: str, draw: Draw) -> str:
         files = [store.figure_file(name, kind) for kind in FORMATS]
         unused.remove(name)
-        if stale or not all(file.exists() for file in files):
+        if stale:
             for file, content in zip(files, draw(FORMATS), strict=True):
                 write_atomically(file, content)
         return files[0].relative_to(store.path).as_posix()
@@ -68,4 +74,4 @@ def _figure_files(comparison: Comparison) -> Iterator[PlaceFigure]:
     yield place
     for name, kind in product(unused, FORMATS):
         store.figure_file(name, kind).unlink(missing_ok=True)
-    store.write_figures_stamp(stamp)
+    store.write_figures_stamp(with_sizes())

@@ -1,11 +1,13 @@
 """Locks that die with their holder."""
 
+import errno
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 # `status` holds a lock for an instant to learn that it is free, so whoever wants to keep one waits a little.
 LOCK_WAIT_SECONDS = 3.0
+NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
 def lock_on(file: Path) -> FileLock:
@@ -21,5 +23,5 @@ def is_locked(file: Path) -> bool:
             return False
     except Timeout:
         return True
-    except OSError:  # a folder that is read-only to us
+    except (OSError, NotImplementedError):  # a folder that is read-only to us, or that has no locks
         return False

@@ -177,6 +177,7 @@ class Result(Record):
     gates: tuple[GateStats, ...]
     environments: tuple[Environment, ...]
     fresh_share: float | None = None  # of its parameters: those that did not start as its baseline's
+    loaded_share: float | None = None  # of its baseline's parameters: those that came from pretrained weights
     has_two_heads: bool | None = None
     yardstick_ms: float | None = None  # of a fixed piece of work, timed beside `latency_ms`
 

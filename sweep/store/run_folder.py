@@ -3,6 +3,8 @@
 import csv
 import io
 import time
+import zipfile
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -14,10 +16,14 @@ from filelock import Timeout
 
 from sweep.base.errors import InputError, StorageError
 from sweep.base.files import remove_half_written, retry_while_locked, write_atomically
+from sweep.base.record import Record
 from sweep.config.spec import Run
 from sweep.store.locks import LOCK_WAIT_SECONDS, is_locked, lock_on
-from sweep.store.reading import read_record, stored_text, write_record
+from sweep.store.reading import is_json, parsed, read_record, stored_text, write_record
 from sweep.store.records import EPOCH_COLUMNS, GateMaps, Progress, Result, Review, State, Views
+
+RECORDS = ("spec.json", "epochs.csv", "gates.json", "views.json", "review.json", "result.json")
+SPARE = ".records.zip"  # a second copy of those, since hours of training are behind them
 
 
 @dataclass(frozen=True)
@@ -34,14 +40,12 @@ class RunStatus:
 class RunFolder:
     def __init__(self, run: Run, path: Path) -> None:
         self.run, self.path = run, path
+        self.damaged: set[str] = set()  # the records that were asked for, and that neither a file nor its spare gave
+        self._is_done = False
 
     @property
     def log_file(self) -> Path:
         return self.path / "log.txt"
-
-    @property
-    def epochs_file(self) -> Path:
-        return self.path / "epochs.csv"
 
     @property
     def checkpoint_files(self) -> tuple[Path, Path]:
@@ -56,7 +60,8 @@ class RunFolder:
 
     @property
     def is_done(self) -> bool:
-        return (self.path / "result.json").exists()
+        self._is_done = self._is_done or bool(self._text("result.json"))
+        return self._is_done
 
     @property
     def has_ended(self) -> bool:
@@ -98,26 +103,30 @@ class RunFolder:
             write_atomically(self.path / "progress.json", progress.model_dump_json(), sync=False)
 
     def progress(self) -> Progress | None:
-        with suppress(InputError):  # it is not synced, so a power cut may leave it empty
-            return read_record(self.path / "progress.json", Progress)
-        return None
+        return read_record(self.path / "progress.json", Progress)
 
     def write_epochs(self, rows: Sequence[Mapping[str, Any]]) -> None:
         text = io.StringIO()
         writer = csv.DictWriter(text, EPOCH_COLUMNS, lineterminator="\n")
         writer.writeheader()
         writer.writerows(rows)
-        write_atomically(self.epochs_file, text.getvalue())
+        write_atomically(self.path / "epochs.csv", text.getvalue())
+
+    def epochs_text(self) -> str:
+        """Whole lines, and for a finished run all or none."""
+        if self.is_done:
+            return self._text("epochs.csv")
+        return "".join(stored_text(self.path / "epochs.csv").rpartition("\n")[:2])
 
     def last_epoch(self) -> dict[str, str]:
-        lines = stored_text(self.epochs_file).splitlines()
+        lines = self.epochs_text().splitlines()
         return next(csv.DictReader([lines[0], lines[-1]])) if len(lines) > 1 else {}
 
     def write_gate_maps(self, maps: GateMaps) -> None:
         write_atomically(self.path / "gates.json", maps.model_dump_json())
 
     def gate_maps(self) -> GateMaps | None:
-        return read_record(self.path / "gates.json", GateMaps)
+        return self._record("gates.json", GateMaps)
 
     def write_review(self, review: Review, views: Views) -> None:
         write_atomically(self.path / "views.json", views.model_dump_json())
@@ -125,30 +134,64 @@ class RunFolder:
 
     @property
     def is_reviewed(self) -> bool:
-        return all((self.path / name).exists() for name in ("review.json", "views.json"))
+        return all(map(self._text, ("review.json", "views.json")))
 
     def review(self) -> Review | None:
-        return read_record(self.path / "review.json", Review)
+        return self._record("review.json", Review)
 
     def views(self) -> Views | None:
-        return read_record(self.path / "views.json", Views)
+        return self._record("views.json", Views)
 
     def write_result(self, result: Result) -> None:
         write_record(self.path / "result.json", result)
-        self.remove_working_files()
+        self.put_in_order()
 
     def result(self) -> Result | None:
-        return read_record(self.path / "result.json", Result)
+        return self._record("result.json", Result)
 
     def copy_records(self, to: "RunFolder") -> None:
         """Without the weights, and without the log, whose tracebacks hold paths."""
-        for name in ("spec.json", "epochs.csv", "gates.json", "views.json", "review.json", "result.json"):
-            if text := stored_text(self.path / name):
+        for name in RECORDS:
+            if text := self._text(name):
                 write_atomically(to.path / name, text)
 
-    def remove_working_files(self) -> None:
+    def _text(self, name: str) -> str:
+        """A record from its file, or else from the spare. Empty if neither has it whole."""
+        text = stored_text(self.path / name)
+        if self._is_whole(name, text):
+            return text
+        with suppress(OSError, KeyError, zipfile.BadZipFile, zlib.error), zipfile.ZipFile(self.path / SPARE) as spare:
+            return spare.read(name).decode()
+        is_damaged = name == "epochs.csv" or (self.path / name).exists()
+        (self.damaged.add if is_damaged else self.damaged.discard)(name)
+        return ""
+
+    def _is_whole(self, name: str, text: str) -> bool:
+        return text.count("\n") > self.run.spec.recipe.epochs if name == "epochs.csv" else is_json(text)
+
+    def _record[R: Record](self, name: str, kind: type[R]) -> R | None:
+        try:
+            return parsed(text, kind) if (text := self._text(name)) else None
+        except ValueError as error:
+            raise InputError(f"{self.path / name} is not as ca-sweep wrote it ({error}). Copy it again.") from None
+
+    def put_in_order(self) -> None:
+        """Of a finished run: mend its records from their spare or make that, and remove what only training needs."""
+        if not (zipfile.is_zipfile(self.path / SPARE) and self._files_are_as_spared()):
+            texts = {name: text for name in RECORDS if (text := self._text(name))}
+            with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as spare:
+                for name, text in texts.items():
+                    spare.writestr(name, text)
+                    if text != stored_text(self.path / name):
+                        write_atomically(self.path / name, text)
+            write_atomically(self.path / SPARE, content.getvalue())
         for file in (*self.checkpoint_files, self.path / "progress.json"):
             retry_while_locked(partial(file.unlink, missing_ok=True))
+
+    def _files_are_as_spared(self) -> bool:
+        with zipfile.ZipFile(self.path / SPARE) as spare:
+            sizes = {member.filename: member.file_size for member in spare.infolist()}
+        return sizes == {name: file.stat().st_size for name in RECORDS if (file := self.path / name).exists()}
 
     def write_failure(self, cause: str, *, log: bool = True) -> None:
         write_atomically(self.path / "failure.txt", cause)
@@ -156,9 +199,12 @@ class RunFolder:
             self.log(f"failed: {cause}")
 
     def clear_failure(self) -> None:
-        (self.path / "failure.txt").unlink(missing_ok=True)
+        for name in ("failure.txt", *([] if self.is_done else ["result.json"])):
+            (self.path / name).unlink(missing_ok=True)
 
     def failure(self) -> str | None:
+        if not self.is_done and "result.json" in self.damaged:
+            return "its result.json is damaged. Copy that again from the original folder, or `run` trains it anew."
         return stored_text(self.path / "failure.txt") or None
 
     def state(self) -> State:

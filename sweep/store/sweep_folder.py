@@ -17,9 +17,9 @@ from filelock import Timeout
 from sweep.base.errors import InputError, StorageError
 from sweep.base.files import remove_half_written, retry_while_locked, write_atomically
 from sweep.config.spec import Run
-from sweep.store.locks import LOCK_WAIT_SECONDS, is_locked, lock_on
+from sweep.store.locks import LOCK_WAIT_SECONDS, NO_LOCKS, is_locked, lock_on
 from sweep.store.migration import upgraded_manifest, upgraded_run
-from sweep.store.reading import read_record, stored_text
+from sweep.store.reading import is_json, parsed, read_record, spare_of, stored_text, text_or_spare, write_twice
 from sweep.store.records import FORMAT, Manifest, Profile, Spent
 from sweep.store.roster import roster
 from sweep.store.run_folder import RunFolder
@@ -40,7 +40,7 @@ class SweepStore:
 
     @property
     def exists(self) -> bool:
-        return self._manifest_file.is_file()
+        return self._manifest_file.is_file() or spare_of(self._manifest_file).is_file()
 
     def check_usable(self) -> None:
         """Refuse a newer release's sweep, and a folder in which a sweep would overwrite someone's files."""
@@ -69,9 +69,13 @@ class SweepStore:
     def manifest(self) -> Manifest:
         if not self.exists:
             raise InputError(f"{self.path}: not a sweep's folder (it has no sweep.json)")
-        manifest = read_record(self._manifest_file, Manifest, self._upgraded)
-        if manifest is None:
-            raise InputError(f"{self._manifest_file}: the file is empty. Remove it and run the same command again.")
+        try:
+            manifest = parsed(text_or_spare(self._manifest_file), Manifest, self._upgraded)
+        except ValueError as error:
+            raise InputError(
+                f"{self._manifest_file} is damaged ({error}). Copy it again from the original folder. Or remove this "
+                "one file, and type the sweep's first command again: it finds and keeps every run."
+            ) from None
         if "aside" not in manifest.model_fields_set:  # format 1 lists only the last grid
             runs, aside = roster(manifest.runs, self.trained(self.runs_outside(manifest.runs)), ())
             return manifest.model_copy(update={"runs": runs, "aside": aside})
@@ -89,7 +93,7 @@ class SweepStore:
         return any(self.path.glob(f"runs/*-{run_id}/result.json"))
 
     def write_manifest(self, manifest: Manifest) -> None:
-        write_atomically(self._manifest_file, manifest.model_dump_json())
+        write_twice(self._manifest_file, manifest.model_dump_json())
 
     def folders(self, runs: Sequence[Run]) -> list[RunFolder]:
         """A run is found by its id alone, because its label changes when the grid gains an axis."""
@@ -141,10 +145,15 @@ class SweepStore:
             raise InputError(
                 f"{self.path} is busy: {holder} is running it. Wait for it, or stop it with `ca-sweep cancel`."
             ) from None
-        except OSError as error:
+        except (OSError, NotImplementedError) as error:
+            if not isinstance(error, OSError) or error.errno in NO_LOCKS:
+                raise StorageError(
+                    f"{self.path} is on a file system without flock, the lock that keeps two workers out of one run. "
+                    "Pass an --out on another one, or have it mounted with `flock` (Lustre) or without `nolock` (NFS)."
+                ) from None
             raise StorageError(f"cannot write in {self.path}: {error.strerror}") from None
         try:
-            remove_half_written(self.path, "sweep.json")  # a report may be writing the other files
+            remove_half_written(self.path, "*sweep.json*")  # a report may be writing the other files
             write_atomically(self.path / ".holder", f"process {os.getpid()} on {socket.gethostname()}", sync=False)
             yield
         finally:
@@ -169,7 +178,7 @@ class SweepStore:
         """The stored profile for this kind of device. The first worker to ask stores its own."""
         file = self.path / "profiles.jsonl"
         with lock_on(self.path / ".profiles.lock"):
-            lines = stored_text(file).splitlines()
+            lines = [*filter(is_json, stored_text(file).splitlines())]
             for stored in map(Profile.model_validate_json, lines):
                 if (stored.device, stored.name) == (offer.device, offer.name):
                     return stored
@@ -189,10 +198,11 @@ class SweepStore:
 
     def jobs(self) -> dict[str, str]:
         """The Slurm job that each run was last submitted in, by run id."""
-        return json.loads(stored_text(self.slurm_dir / "jobs.json") or "{}")
+        text = text_or_spare(self.slurm_dir / "jobs.json")
+        return json.loads(text) if is_json(text) else {}
 
     def write_jobs(self, jobs: Mapping[str, str]) -> None:
-        write_atomically(self.slurm_dir / "jobs.json", json.dumps(jobs))
+        write_twice(self.slurm_dir / "jobs.json", json.dumps(jobs))
 
     def remove_jobs(self) -> None:
         shutil.rmtree(self.slurm_dir, ignore_errors=True)

@@ -44,6 +44,7 @@ def finish(learner: Learner, checkpoints: Checkpoints, folder: RunFolder, cache:
         seconds=round(sum(row["seconds"] for row in history.epochs), 2),
         gates=gates,
         fresh_share=model.fresh_share,
+        loaded_share=model.loaded_share,
         has_two_heads=getattr(model.model[-1], "one2one_cv2", None) is not None,
         environments=history.environments,
     )

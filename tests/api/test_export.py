@@ -42,6 +42,14 @@ if find_spec("onnx"):
 """
 
 
+def test_a_file_that_is_there_is_replaced_only_by_force(unbroken, tmp_path):
+    file = write(tmp_path / "mine.pt", "mine")
+    assert "pass --force" in cli("export", unbroken, CA, "--to", file, status=2).stderr
+    assert file.read_text() == "mine"
+    cli("export", unbroken, CA, "--to", file, "--force")
+    assert file.read_bytes() == (run_folder(unbroken, CA) / "best.pt").read_bytes()
+
+
 def test_weights_work_where_ca_sweep_is_not_installed(trained, tmp_path):
     cli("export", trained, CA, "--to", tmp_path / "best.pt")
     write(tmp_path / "last.pt", (run_folder(trained, CA) / "last.pt").read_bytes())

@@ -32,8 +32,10 @@ SchedulerParameters=sched_interval=1,batch_sched_delay=0
 PreemptType=preempt/partition_prio
 PreemptMode=REQUEUE
 ReturnToService=2
+MaxArraySize=3
 NodeName={host} NodeAddr=127.0.0.1 CPUs=2 RealMemory=8000
 PartitionName=low Nodes={host} Default=YES PriorityTier=1
+PartitionName=grace Nodes={host} PriorityTier=1 PreemptMode=CANCEL GraceTime=5
 PartitionName=high Nodes={host} PriorityTier=2
 """
 

@@ -1,6 +1,8 @@
 """Against a real Slurm: `make test-slurm`."""
 
+import json
 import os
+import shutil
 import signal
 import subprocess
 
@@ -21,6 +23,7 @@ from tests.support import (
     statuses,
     wait_until,
     with_hook,
+    write,
 )
 
 pytestmark = pytest.mark.slurm
@@ -122,3 +125,52 @@ def test_rounds_go_on_with_nobody_logged_in_and_end_as_local_ones(tiny, tmp_path
     wait_until(lambda: not queue(), 300, pause=0.5)
     assert decided(out) == decided(tmp_path / "local")
     assert len(rows(out / "runs.csv")) > 6, "more than the first round"
+
+
+def test_job_that_is_cancelled_for_another_goes_on_until_its_user_cancels_it(slow, tmp_path):
+    options, flag, _ = slow
+    flag.touch()
+    cli("run", *options, *SLURM, "--epochs", 500, "--set", "slurm.partition=grace", "--detach", "--out", tmp_path)
+    wait_for_checkpoints(tmp_path)
+    job_id, log = queue()[0].split()[0], run_folder(tmp_path, GATE) / "log.txt"
+    subprocess.run(["sbatch", "--partition=high", "--cpus-per-task=2", "--output=/dev/null", "--wrap=true"], check=True)
+    wait_until(lambda: "resuming" in log.read_text(), 180, pause=0.5)
+    ask("scancel", job_id)
+    wait_until(lambda: not queue(), 60, pause=0.5)
+    assert statuses(tmp_path)[GATE]["state"] == "interrupted"
+
+
+def test_job_without_its_gpu_fails_at_once(tiny, tmp_path):
+    cli("run", tiny, *SLURM, "--device", "auto", "--set", "slurm.gres=none", "--out", tmp_path, status=1)
+    assert {run["cause"].partition(",")[0] for run in statuses(tmp_path).values()} == {"the job asked for a GPU"}
+    assert not [*tmp_path.glob("runs/*/epochs.csv")]
+
+
+# Every other request gets no answer, as on a busy cluster.
+FLAKY = """#!/bin/sh
+rm {flag} 2>/dev/null && exec {real} "$@"
+touch {flag}
+echo 'slurm_load_jobs error: Socket timed out on send/recv operation' >&2
+exit 1
+"""
+
+
+def test_wide_sweep_on_a_busy_cluster_with_the_users_variables_and_no_shared_cache(tmp_path, monkeypatch):
+    write(tmp_path / "bin/squeue", FLAKY.format(flag=tmp_path / "flag", real=shutil.which("squeue"))).chmod(0o755)
+    cache, out = tmp_path / "cache", tmp_path / "out"
+    variables = {"SQUEUE_PARTITION": "high", "SBATCH_JOB_NAME": "mine", "SBATCH_PARTITION": "nope", "SBATCH_WCKEY": "a"}
+    for name, value in (variables | {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}", "CA_SWEEP_CACHE": cache}).items():
+        monkeypatch.setenv(name, str(value))
+    options = ["smoke", "--epochs", 1, "--imgsz", 64, "--device", "cpu", "--backend", "slurm", "--out", out]
+    options += ["--set", "slurm.partition=low", "--set", "slurm.setup=export CA_SWEEP_CACHE=/proc/nowhere"]
+    said = cli("run", *options, "--detach").stderr
+    assert "in place of SBATCH_JOB_NAME, SBATCH_PARTITION" in said
+    assert "also takes SBATCH_WCKEY" in said
+    shutil.rmtree(cache / "demo-1")
+    jobs = (out / "slurm/jobs.json").read_text()
+    assert (len(json.loads(jobs)), len({*json.loads(jobs).values()})) == (5, 3), "the cluster takes arrays of 3"
+    monkeypatch.setenv("CA_SWEEP_CACHE", os.environ["CA_SWEEP_TEST_CACHE"])
+    cli("run", out, "--detach")
+    assert (out / "slurm/jobs.json").read_text() == jobs, "nothing is submitted twice"
+    cli("run", out)
+    assert len(set(hashes(out).values()) - {""}) == 5

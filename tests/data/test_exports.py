@@ -160,7 +160,7 @@ def test_classes_without_names_go_by_their_numbers(clean, tmp_path):
 
 def test_sources_that_disagree_are_both_named(clean, tmp_path):
     def refusal(export, file, change):
-        (root := tmp_path / export.__name__ / file.replace("/", "")).mkdir(parents=True)
+        (root := tmp_path / export.__name__ / file.replace("/", "")).mkdir(parents=True, exist_ok=True)
         export(root, clean)
         write(root / file, change((root / file).read_text() if (root / file).exists() else ""))
         with pytest.raises(InputError) as error:

@@ -149,10 +149,12 @@ def test_pretrained_variant_starts_with_its_baselines_outputs(tiny, weights, tmp
 def test_pretrained_sweep_on_other_classes_trains_and_says_how(tiny, weights, tmp_path):
     data = shutil.copytree(tiny.parent / "data", tmp_path / "data")
     write(data / "data.yaml", "train: images/train\nval: images/val\nnames: [scratch, pit, stain, dent]")
+    weights = write(tmp_path / "Ann's yolov5 runs/best.pt", (tmp_path / "yolo11n.pt").read_bytes())
     options = ["--set", f"train.pretrained={weights}", "--imgsz", 128, "--epochs", 1]
     assert "from pretrained" in cli("run", tiny, "--data", data, *options, "--out", tmp_path / "out").stderr
     assert all(float(row["map50"]) > 0.2 for row in rows(tmp_path / "out/runs.csv"))
     assert "Gates start as the identity" in (tmp_path / "out/report.md").read_text()
+    assert "yolo11n loads 100.0% of its parameters" in (tmp_path / "out/report.md").read_text()
 
 
 def test_wrong_pretrained_weights_are_refused(tiny, trained, weights, tmp_path):
@@ -161,17 +163,14 @@ def test_wrong_pretrained_weights_are_refused(tiny, trained, weights, tmp_path):
 
     assert "has attention gates" in refusal(run_folder(trained, "yolo11n-ca-r8-s0") / "best.pt")
     assert "does not hold unfused yolo11s weights" in refusal(tmp_path / "yolo11n.pt", "--sizes", "s")
+    assert "another generation's weights" in refusal(tmp_path / "yolo11n.pt", "--sizes", "yolo26n")
     assert "not an Ultralytics weights file" in refusal(write(tmp_path / "page.pt", "<html>"))
 
 
-def test_official_weights_are_fetched_once(tiny, weights, tmp_path, monkeypatch):
-    monkeypatch.setenv("CA_SWEEP_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("sweep.planning.sources.OFFICIAL_WEIGHTS", tmp_path.as_uri())
-    by_path = plan_of(tiny, train__pretrained=weights).runs
-    assert plan_of(tiny, train__pretrained=True).runs == by_path
-    (tmp_path / "yolo11n.pt").unlink()
-    assert plan_of(tiny, train__pretrained=True).runs == by_path
-    assert "cannot download" in cli("plan", tiny, "--pretrained", "--sizes", "s", status=2).stderr
+def test_official_weights_in_the_cache_give_the_runs_that_their_path_gives(tiny, weights, tmp_path, monkeypatch):
+    monkeypatch.setattr("sweep.planning.official.cache_dir", lambda: tmp_path)
+    write(tmp_path / "weights/yolo11n.pt", (tmp_path / "yolo11n.pt").read_bytes())
+    assert plan_of(tiny, train__pretrained=True).runs == plan_of(tiny, train__pretrained=weights).runs
 
 
 def test_new_attention_takes_one_class_and_one_line(tiny, monkeypatch):

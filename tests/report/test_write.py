@@ -112,7 +112,7 @@ def test_copy_for_sharing_has_the_same_tables_and_nothing_private(unbroken, tiny
     cli("report", out, "--to", tmp_path / "copy")
     assert snapshot(out) == before
     shared = {file: content for file, content in snapshot(tmp_path / "copy").items() if content}
-    assert {file.suffix for file in shared} == {".json", ".csv", ".md", ".tex", ".png", ".pdf", ".html", ""}
+    assert {file.suffix for file in shared} == {".json", ".csv", ".md", ".tex", ".png", ".pdf", ".html", ".spare", ""}
     assert not any(b"secret" in content or bytes(tiny.parent) in content for content in shared.values())
     for name in ("runs.csv", "summary.csv", "classes.csv", "report.md", "tables.tex"):
         assert shared[tmp_path / "copy" / name] == before[out / name]

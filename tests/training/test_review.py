@@ -42,7 +42,7 @@ def test_heat_lies_on_the_objects(trained):
 
 def test_runs_without_the_records_get_them_from_their_weights(trained, tmp_path):
     out = shutil.copytree(trained, tmp_path / "out")
-    for file in [*out.glob("runs/*/review.json"), *out.glob("runs/*/views.json")]:
+    for file in [*out.glob("runs/*/review.json"), *out.glob("runs/*/views.json"), *out.glob("runs/*/.records.zip")]:
         file.unlink()
     cli("report", out)
     assert {row["precision"] for row in rows(out / "runs.csv")} == {""}

@@ -1,6 +1,7 @@
 """Figures over validation images. A copy for sharing has none, and shows the rest on grey."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,9 @@ LONGEST_TITLE = 17  # characters over a panel, at the full size
 
 def _pixels(comparison: Comparison, row: Row, index: int) -> NDArray[Any]:
     file = comparison.sweep.store.sample_file(row.variant.spec.dataset, index)
-    return imread(file) if file.exists() else np.full((1, 1, 3), 190, np.uint8)
+    with suppress(OSError, SyntaxError):
+        return imread(file)
+    return np.full((1, 1, 3), 190, np.uint8)
 
 
 def _sheet(pair: Pair, first: str, samples: Sequence[Sample], foot: float) -> tuple[Figure, Any]:
