@@ -15,7 +15,7 @@ GPU_RUN := $(if $(GPU_SITE),PYTHONPATH=$(CURDIR)/$(GPU_SITE) )$(GPU_PYTHON)
 # What a PyTorch image for Python 3.12 lacks, at the versions in .venv.
 GPU_LACKS := ultralytics ultralytics-thop hotcoco filelock platformdirs polars polars-runtime-32 \
 	pydantic pydantic-core annotated-types typing-inspection
-GPU_TESTS := tests/backends/test_resume.py tests/training/test_graphs.py tests/training/test_learner.py
+GPU_TESTS := tests/backends/test_resume.py $(addprefix tests/training/test_,graphs.py kernels.py learner.py)
 STAGES ?= tests search compile ours tuned default table
 # The installs compile nothing, which saves minutes. Each import would then take three times as long, unless it is cached.
 unexport PYTHONDONTWRITEBYTECODE

@@ -32,10 +32,11 @@ GRIDS = {
     },
     "gpu": {
         "device": "0",
-        "grid": {"size": ["n", "s"], "seed": 0},
-        "train": {"epochs": 3, "imgsz": 640, "batch": 64, "optimizer": "SGD"},
+        "grid": {"size": "n", "seed": 0},
+        "train": {"epochs": 6, "imgsz": 640, "batch": 64, "optimizer": "SGD"},
     },
 }
+GRIDS["gpu-small"] = GRIDS["cpu"] | {"device": "0"}
 GPU_IMAGES = 1536, 128
 TRIAL_EPOCHS = 3  # only the last counts as steady, since `compile` may still meet new shapes in the second
 TRIAL_SECONDS = 540
@@ -44,8 +45,8 @@ KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(2**31 - 1), "MALLOC_MMAP_MAX_": "0"
 
 
 class Benchmark:
-    def __init__(self, kind: str, work: Path, data: Path | None, epochs: int | None) -> None:
-        self.kind, self.work = kind, work
+    def __init__(self, kind: str, work: Path, data: Path | None, epochs: int | None, size: str) -> None:
+        self.on_gpu, self.work = kind != "cpu", work
         # On a copy, because the stock scan writes into the dataset.
         if data and not (work / "data").exists():
             shutil.copytree(data.parent, work / "data", copy_function=shutil.copyfile)
@@ -53,6 +54,7 @@ class Benchmark:
                 os.chmod(folder, 0o755)
         self.data = work / "data" / data.name if data else coco_like(work / "data", *GPU_IMAGES)
         config = GRIDS[kind] | {"data": str(self.data), "out": str(work / "ours")}
+        config["grid"] = config["grid"] | {"size": size}
         self.epochs = epochs or config["train"]["epochs"]
         self.recipe = config["train"] = config["train"] | {
             "epochs": self.epochs,
@@ -86,17 +88,16 @@ class Benchmark:
         last = sum(by_epoch[-1] for by_epoch in epochs) / processes
         return {"seconds": seconds, "memory": memory, "epoch": steady_epoch(epochs, processes), "last_epoch": last}
 
+    def _first_guess(self) -> dict:
+        """A process for each run on a GPU, and for each core without one."""
+        parallel = sharing_a_gpu(len(self.plan.runs)) if self.on_gpu else {"processes": machine.cores()}
+        return parallel | {"cache": "ram", "plots": False, "keep_memory": True}
+
     def search(self) -> None:
         """Change one thing at a time, and keep it if a short trial is faster."""
-        cores, on_gpu = machine.cores(), self.kind == "gpu"
-        best = {"processes": 3 if on_gpu else cores, "cache": "ram", "plots": False}
-        best |= {"workers": max(cores // 3, 1)} if on_gpu else {}
-        changes = (
-            [{"processes": 5, "workers": max(cores // 5, 1)}, {"processes": 2, "workers": max(cores // 2, 1)}]
-            if on_gpu
-            else [{"keep_memory": True}, {"processes": 1}, {"processes": cores + 1}, {"cache": "disk"}]
-        )
-        self.keep("search", {"best": best, "speed": 0, "trials": []})
+        on_cpu = [{"processes": 1}, {"processes": machine.cores() + 1}, {"cache": "disk"}]
+        changes = [{"keep_memory": False}, *([sharing_a_gpu(2)] if self.on_gpu else on_cpu)]
+        self.keep("search", {"best": self._first_guess(), "speed": 0, "trials": []})
         for change in [{}, *changes, {"deterministic": False}, {"amp": "bf16"}]:
             self._try(change)
 
@@ -108,7 +109,7 @@ class Benchmark:
         """Set-ups are ranked by their steady speed, which is what counts in a sweep of many hours."""
         search = self.figures["search"]
         setup = search["best"] | change
-        runs = [run for run in self.plan.runs if run.spec.size == "n"][: setup["processes"]]
+        runs = self.plan.runs[: setup["processes"]]
         try:
             short = setup | {"epochs": TRIAL_EPOCHS, "close_mosaic": 0}
             trial = self.stock(runs, short, self.work / "trial", TRIAL_SECONDS)
@@ -125,20 +126,22 @@ class Benchmark:
 
     def ours(self) -> None:
         shutil.rmtree(self.plan.store.path, ignore_errors=True)
-        with tempfile.TemporaryDirectory() as cache, open(self.work / "ours.txt", "w") as log:  # nothing scanned yet
+        with tempfile.TemporaryDirectory() as cache, open(self.work / "ours.txt", "w") as log:
             command = [sys.executable, "-m", "sweep", "run", self.work / "grid.yaml"]
-            seconds, memory = measure([command], env=os.environ | {"CA_SWEEP_CACHE": cache}, log=log)
+            cold = {"CA_SWEEP_CACHE": cache, "TRITON_CACHE_DIR": cache}
+            seconds, memory = measure([command], env=os.environ | cold, log=log)
         finished = {done.folder.run.run_id: done for done in collect(self.plan.store).finished()}
         ordered = [finished[run.run_id] for run in self.plan.runs]
-        epoch = steady_epoch(
-            [list(done.epochs["seconds"]) for done in ordered], 1 if self.kind == "gpu" else machine.cores()
-        )
+        epoch = steady_epoch([list(done.epochs["seconds"]) for done in ordered], 1 if self.on_gpu else machine.cores())
         self.keep(
             "ours", {"seconds": seconds, "memory": memory, "epoch": epoch, "maps": [d.result.best.map for d in ordered]}
         )
 
     def tuned(self) -> None:
-        self._stock_side("tuned", self.figures["search"]["best"])
+        self._stock_side("tuned", self._best())
+
+    def _best(self) -> dict:
+        return self.figures["search"]["best"] if "search" in self.figures else self._first_guess()
 
     def default(self) -> None:
         self._stock_side("default", {})
@@ -151,7 +154,7 @@ class Benchmark:
     def table(self) -> None:
         images = len(self.plan.runs) * self.plan.data.splits["train"].images
         print(f"\n{len(self.plan.runs)} runs of {self.epochs} epochs on {machine.describe()}; {machine.versions()}")
-        print(f"tuned: {self.figures.get('search', {}).get('best')}\n")
+        print(f"tuned: {self._best()}\n")
         print(
             "| Side | Wall (s) | ca-sweep is | Start-up and end (s) | Steady images/s | ca-sweep is | Peak GB | mAP |"
         )
@@ -166,6 +169,10 @@ class Benchmark:
                     f"| {images / side['epoch']:.1f} | {steady} | {side['memory']:.1f} "
                     f"| {statistics.mean(maps):.1f} ± {statistics.stdev(maps):.1f} |"
                 )
+
+
+def sharing_a_gpu(processes: int) -> dict:
+    return {"processes": processes, "workers": max(machine.cores() // processes, 1)}
 
 
 def steady_epoch(epochs_by_run: list[list[float]], parallel: int) -> float:
@@ -184,11 +191,12 @@ if __name__ == "__main__":
     parser.add_argument("kind", choices=GRIDS)
     parser.add_argument("--data", type=Path, help="a data.yaml; by default, generated images like COCO's")
     parser.add_argument("--epochs", type=int)
+    parser.add_argument("--size", default="n")
     parser.add_argument("--stages", nargs="+", choices=STAGES, default=STAGES)
     parser.add_argument("--work", type=Path, help="by default, results/bench-<kind>")
     arguments = parser.parse_args()
     folder = (arguments.work or Path("results", f"bench-{arguments.kind}")).absolute()
     folder.mkdir(parents=True, exist_ok=True)
-    benchmark = Benchmark(arguments.kind, folder, arguments.data, arguments.epochs)
+    benchmark = Benchmark(arguments.kind, folder, arguments.data, arguments.epochs, arguments.size)
     for stage in arguments.stages:
         getattr(benchmark, stage)()

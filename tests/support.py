@@ -167,6 +167,12 @@ def outcome(out):
     return epochs, decided(out)
 
 
+def steps_in(folder):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator  # gpu-check goes without it
+
+    return [(event.step, event.value) for event in EventAccumulator(str(folder)).Reload().Scalars("metrics/map")]
+
+
 def snapshot(folder):
     return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 

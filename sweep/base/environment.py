@@ -17,6 +17,7 @@ def set_worker_environment() -> None:
         YOLO_VERBOSE="false",
         OMP_NUM_THREADS="1",
         CUBLAS_WORKSPACE_CONFIG=":4096:8",  # cuBLAS is deterministic only with a fixed workspace
+        TRITON_DEFAULT_FP_FUSION="1",  # Triton 3.10 changes this default, and 3.9 warns of that
         PYTORCH_NVML_BASED_CUDA_CHECK="1",  # asking whether there is a GPU then leaves a process fit to fork
     )
     os.environ.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")  # GPU numbers as nvidia-smi shows them

@@ -54,10 +54,13 @@ class CoordinateAttention(OpensItself):
 
         height, stored = x.shape[2], as_stored(x)
         by_row, by_column = (as_nchw(stored.mean(axis, keepdim=True)) for axis in ((2, 1) if last else (3, 2)))
-        strips = self.act(self.norm(self.reduce(torch.cat([by_row, by_column.transpose(2, 3)], 2))))
-        rows = self.rows(strips[:, :, :height]).sigmoid() * self.gain
-        columns = self.columns(strips[:, :, height:]).sigmoid().transpose(2, 3)
-        return as_nchw(stored * as_stored(rows) * as_stored(columns))
+        rows, columns = self.gates(torch.cat([by_row, by_column.transpose(2, 3)], 2), height)
+        return as_nchw(stored * as_stored(rows) * as_stored(columns.transpose(2, 3)))
+
+    def gates(self, means: Tensor, height: int) -> tuple[Tensor, Tensor]:
+        """For the rows and for the columns, from their means, which stand in that order along the third axis."""
+        strips = self.act(self.norm(self.reduce(means)))
+        return self.rows(strips[:, :, :height]).sigmoid() * self.gain, self.columns(strips[:, :, height:]).sigmoid()
 
 
 class PaperCoordinateAttention(CoordinateAttention):

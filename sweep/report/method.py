@@ -46,6 +46,7 @@ def hardware(environment: Environment) -> str:
     profile = environment.profile
     threads = f", {profile.threads} thread a run" if profile.device == "cpu" else ""
     layout = "channels-last" if profile.channels_last else "channels-first"
+    layout += ", fused kernels" if profile.fused else ""
     return f"{profile.name}{threads}, {profile.mixed_precision} where amp is auto, {layout}, {environment.step} step"
 
 

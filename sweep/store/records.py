@@ -121,6 +121,7 @@ class Profile(Record):
     mixed_precision: Literal["fp16", "bf16", "fp32"]  # what `amp: true` means here
     channels_last: bool
     threads: int
+    fused: bool = False  # whether a GPU trains with the fused kernels
 
 
 class Environment(Record):

@@ -181,7 +181,7 @@ class SweepStore:
             lines = [*filter(is_json, stored_text(file).splitlines())]
             for stored in map(Profile.model_validate_json, lines):
                 if (stored.device, stored.name) == (offer.device, offer.name):
-                    return stored
+                    return stored.model_copy(update={"fused": stored.fused and offer.fused})  # a node may lack them
             write_atomically(file, "\n".join([*lines, offer.model_dump_json(), ""]))
         return offer
 

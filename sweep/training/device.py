@@ -15,6 +15,7 @@ from sweep.base import machine
 from sweep.base.errors import InputError
 from sweep.config.recipe import Recipe
 from sweep.store.records import Profile
+from sweep.training.fusing import can_fuse
 
 DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16, "fp32": torch.float32}
 
@@ -49,7 +50,8 @@ def offer_profile(device: str) -> Profile:
     # Ultralytics measured channels-last as three times slower on Windows GPUs.
     channels_last = device == "cpu" or platform.system() != "Windows"
     kind = torch.device(device).type
-    return Profile(device=kind, name=name, mixed_precision=mixed, channels_last=channels_last, threads=1)
+    fused = kind == "cuda" and channels_last and can_fuse(device)
+    return Profile(device=kind, name=name, mixed_precision=mixed, channels_last=channels_last, threads=1, fused=fused)
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,9 @@ A small model's step is some two thousand kernel launches, and on a fast GPU the
 arithmetic.
 """
 
-from collections.abc import Callable, Hashable
-from contextlib import AbstractContextManager, nullcontext
+import time
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 
 import torch
@@ -18,17 +19,25 @@ from sweep.training.stream import Batch
 Work = Callable[[], None]
 MEMORY_MARGIN = 1.15  # for the allocator's rounding and fragments
 TOLERANCE = 0.01  # of the step's own effect, where kernels are not deterministic
+MAX_LANES = 5
 
 
-class Recorder:
-    """What the graphs of a worker's models share.
+class Lane:
+    """A stream on which some models step in turn, beside other lanes. A small model alone leaves much of a GPU idle.
 
-    The models step in turn, and a graph keeps nothing in the pool from one step to the next. So one pool serves
-    them all, and so does one copy of the batch.
+    A graph keeps nothing in the pool from one step to the next, so one pool serves a whole lane.
     """
 
     def __init__(self) -> None:
-        self._pool = torch.cuda.graph_pool_handle()
+        self.stream, self.pool = torch.cuda.Stream(), torch.cuda.graph_pool_handle()
+        self.load = 0  # the bytes that its models' steps need, as a measure of their work
+
+
+class Recorder:
+    """What the graphs of a worker's models share: the lanes, and one copy of the batch."""
+
+    def __init__(self) -> None:
+        self._lanes: list[Lane] = []
         self._graphs: list[torch.cuda.CUDAGraph] = []  # a pool cannot be used again once its last graph is gone
         self._inputs: dict[torch.Size, Tensor] = {}
         self._staged: tuple[Batch, Batch] | None = None
@@ -57,16 +66,34 @@ class Recorder:
         self._largest_step = max(self._largest_step, needed)
         return needed
 
-    def has_room(self, needed: int) -> bool:
-        """The pool stays reserved while any model of the worker validates or steps eagerly."""
+    def admit(self, needed: int) -> Lane | None:
+        """A model's lane, if there is room. Pools stay reserved while any model validates or steps eagerly."""
         usable = torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
-        return MEMORY_MARGIN * (needed + self._largest_step) < usable
+        spare = usable / MEMORY_MARGIN - self._largest_step
+        if needed >= spare:
+            return None
+        if not self._lanes or (len(self._lanes) < MAX_LANES and (len(self._lanes) + 1) * self._largest_step < spare):
+            self._lanes.append(Lane())
+        lane = min(self._lanes, key=lambda lane: lane.load)
+        lane.load += needed + 1
+        return lane
 
-    def capture(self, work: Work) -> Work:
+    @contextmanager
+    def side_by_side(self, batch: Batch) -> Iterator[None]:
+        """Work that is put on the lanes inside begins after the worker's earlier work, and ends before its later."""
+        self.stage(batch)
+        main = torch.cuda.current_stream()
+        for lane in self._lanes:
+            lane.stream.wait_stream(main)
+        yield
+        for lane in self._lanes:
+            main.wait_stream(lane.stream)
+
+    def capture(self, work: Work, lane: Lane) -> Work:
         graph = torch.cuda.CUDAGraph()
         try:
             # thread_local: the thread that writes checkpoints frees pinned memory meanwhile.
-            with torch.cuda.graph(graph, self._pool, torch.cuda.current_stream(), capture_error_mode="thread_local"):
+            with torch.cuda.graph(graph, lane.pool, lane.stream, capture_error_mode="thread_local"):
                 work()
         except Exception as error:
             # What spoiled a capture often comes first, and ending that capture then raises again.
@@ -97,26 +124,35 @@ class Graphs:
         self.why_eager: str | None = None
         self._replays: dict[Hashable, Work] = {}
         self._needed: int | None = None
+        self._lane: Lane | None = None
+        self._draws = False  # random numbers, for which all graphs share one seed on the device
+        self.seconds = 0.0  # that its longest recording takes with the GPU to itself
 
     @property
     def is_weighed(self) -> bool:
         return self._needed is not None
 
+    def lane_for(self, *keys: Hashable) -> Lane | None:
+        return self._lane if not self._draws and all(key in self._replays for key in keys) else None
+
     def run(self, key: Hashable, work: Work, trial: Trial) -> None:
         """Do the work, through the recording for `key` if there can be one."""
         if self._needed is None:  # each model's first pass is eager, so the largest is known before the pool grows
+            generator = torch.cuda.get_rng_state()
             self._needed = self.recorder.weigh(work)
+            self._draws = not generator.equal(torch.cuda.get_rng_state())
             return
         if key not in self._replays and not self.why_eager:
-            if self.recorder.has_room(self._needed):
+            self._lane = self._lane or self.recorder.admit(self._needed)
+            if self._lane:
                 with trial.conditions():
-                    self._record(key, work, trial)
+                    self._record(key, work, trial, self._lane)
                 trial.reseed()
             else:
                 self.why_eager = "the graphs would need too much of the GPU's memory"
         self._replays.get(key, work)()
 
-    def _record(self, key: Hashable, work: Work, trial: Trial) -> None:
+    def _record(self, key: Hashable, work: Work, trial: Trial, lane: Lane) -> None:
         state = [tensor.detach() for tensor in trial.state()]
         before = [tensor.clone() for tensor in state]
 
@@ -131,12 +167,20 @@ class Graphs:
         effect = (eager - _joined(before)).norm()
         if not effect.isfinite():  # an overflow would prove nothing, so a later step tries again
             return
-        replay = self.recorder.capture(work)
+        replay = self.recorder.capture(work, lane)
         if (outcome(replay) - eager).norm() <= (0 if self.exact else TOLERANCE) * effect:
             self._replays[key] = replay
+            outcome(lambda: self._time(replay))
         else:
             self._replays.clear()
             self.why_eager = "the recorded step gave another result than the eager one"
+
+    def _time(self, replay: Work) -> None:
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        replay()
+        torch.cuda.synchronize()
+        self.seconds = max(self.seconds, time.perf_counter() - start)
 
 
 def _joined(tensors: list[Tensor]) -> Tensor:

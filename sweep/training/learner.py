@@ -19,7 +19,8 @@ from sweep.planning.sources import Sources
 from sweep.store.records import LOSSES, Audit, SplitCounts
 from sweep.training.device import Compute
 from sweep.training.exactness import watching_exactness
-from sweep.training.graphs import Graphs, Recorder, Trial
+from sweep.training.fusing import fuse
+from sweep.training.graphs import Graphs, Lane, Recorder, Trial
 from sweep.training.loss import DetectionLoss
 from sweep.training.schedule import Schedule
 from sweep.training.stream import MODEL, Batch, seed_for
@@ -43,6 +44,8 @@ class Learner:
         self.schedule = Schedule(self.model, recipe, train.images, len(data.names))
         self.updater = Updater(self.model, self.schedule, scaled=self.precision == torch.float16)
         self.ema = self.updater.ema
+        if compute.profile.fused:  # the EMA, which is validated and shipped, is already a copy
+            fuse(self.model)
         self.graphs = Graphs(recorder, exact=recipe.deterministic) if recorder else None
         self.why_inexact: str | None = None
         self._is_watched = not compute.is_cuda
@@ -81,6 +84,12 @@ class Learner:
                 self.updater.apply()
             self._last_update = self.step
         self.step += 1
+
+    def lane_for(self, batch: Batch) -> Lane | None:
+        """Where the step on this batch can run beside other models', which it can if it is all replays."""
+        if self.graphs and len(batch.images) == self._full_batch:
+            return self.graphs.lane_for(len(batch.targets), "update")
+        return None
 
     def _seed(self) -> None:
         """A user's module may draw random numbers, and must not get other ones in another cohort."""

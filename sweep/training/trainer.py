@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
+import torch
+
 from sweep.base.errors import GraphError, StorageError, describe
 from sweep.planning.job import Assignment
 from sweep.store.records import Progress
@@ -18,7 +20,7 @@ from sweep.training.graphs import Recorder, recorder_for
 from sweep.training.member import Member
 from sweep.training.scoring import Scorer
 from sweep.training.stopwatch import Stopwatch
-from sweep.training.stream import TrainingStream, ValidationStream
+from sweep.training.stream import Batch, TrainingStream, ValidationStream
 
 FINITE_CHECK_STEPS = 100
 PROGRESS_SECONDS = 1.0
@@ -54,7 +56,7 @@ class Cohort:
         self._stopwatch = Stopwatch(on_gpu=compute.is_cuda)
         self._started = self._saved = time.monotonic()
         self._reported = -PROGRESS_SECONDS
-        self._steps_taken = 0
+        self._steps_taken = self._laps_a_step = 0
 
     def train(self) -> None:
         """Members that are ahead, after an uneven stop, wait until the stream reaches their step."""
@@ -81,18 +83,33 @@ class Cohort:
     def _step(self) -> None:
         step = min(member.step for member in self.members)
         due = [member for member in self.members if member.step == step]
-        self._stopwatch.settle(but_last=len(due) + 1)  # a GPU keeps the previous batch's work while this one is fetched
+        self._stopwatch.settle(but_last=self._laps_a_step)  # a GPU works on the last batch while this one is fetched
         batch = self._stream.batch(step)
         self._stopwatch.lap(due)
+        in_turn = self._step_side_by_side(due, batch)
+        for member in self._each(in_turn):
+            with self.isolating_failure(member.folder):
+                member.learner.train_step(batch)
+            self._stopwatch.lap([member])
         for member in self._each(due):
             with self.isolating_failure(member.folder):
                 member.raise_if_write_failed()
-                member.learner.train_step(batch)
                 if member.step % FINITE_CHECK_STEPS == 0 or member.needs_validation:
                     member.learner.check_finite()
-            self._stopwatch.lap([member])
-            self._steps_taken += 1
+        self._laps_a_step = 1 + len(in_turn) + (len(in_turn) < len(due))
+        self._steps_taken += len(due)
         self._report_progress()
+
+    def _step_side_by_side(self, due: list[Member], batch: Batch) -> list[Member]:
+        """Step those members that can, each on its lane, and return the others."""
+        lanes = {member: lane for member in due if (lane := member.learner.lane_for(batch))}
+        if lanes and isinstance(self.graphs, Recorder):
+            with self.graphs.side_by_side(batch):
+                for member, lane in lanes.items():
+                    with self.isolating_failure(member.folder), torch.cuda.stream(lane.stream):
+                        member.learner.train_step(batch)
+            self._stopwatch.lap(list(lanes), [m.learner.graphs.seconds for m in lanes if m.learner.graphs])
+        return [member for member in due if member not in lanes]
 
     def _validate(self, due: list[Member]) -> None:
         evaluations = {member: Evaluation(member.learner, self._validation.split, self._scorer.limit) for member in due}

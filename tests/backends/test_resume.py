@@ -21,18 +21,18 @@ from tests.support import (
     run_folder,
     started,
     statuses,
+    steps_in,
     wait_until,
     with_hook,
     write,
 )
-from tests.training.test_review import steps_in
 
 KILLS = int(os.environ.get("CA_SWEEP_TEST_KILLS", 3))
 BASELINE, CA, GATE = "yolo11n-baseline-s0", "yolo11n-ca-r8-s0", "yolo11n-Gate-s0"
 
 
-def lines_logged(out):
-    return sum(log.read_text().count("\n") for log in out.glob("runs/*/log.txt"))
+def epochs_logged(out):
+    return sum(file.read_text().count("\n") for file in out.glob("runs/*/epochs.csv"))
 
 
 def saved_step(out, label):
@@ -43,16 +43,14 @@ def saved_step(out, label):
 def test_killed_sweep_ends_with_the_same_weights(tiny, tmp_path, device):
     options = ["--ratios", "4,8", "--epochs", KILLS + 2, "--device", device, "--set", "checkpoint_minutes=0.01"]
     options += ["--set", "train.optimizer=MuSGD", "--set", f"train.close_mosaic={KILLS // 2}"]
-    start = time.monotonic()
     cli("run", tiny, *options, "--out", tmp_path / "unbroken")
-    span = (time.monotonic() - start) / (KILLS + 2)
     out, chance, kills = tmp_path / "killed", random.Random(0), 0
     for _ in range(KILLS):
-        before = lines_logged(out)
+        before = epochs_logged(out)
         with started("run", tiny, *options, "--out", out) as process:
             if chance.random() < 0.8:  # otherwise during start-up
-                wait_until(lambda: lines_logged(out) > before or process.poll() is not None)  # noqa: B023
-            time.sleep(chance.uniform(0, 1.5 * span))
+                wait_until(lambda: epochs_logged(out) > before or process.poll() is not None)  # noqa: B023
+            time.sleep(chance.uniform(0, 0.5))
             kills += process.poll() is None
     print(f"{kills} kills; epochs done before the last run: {[run['epochs_done'] for run in statuses(out).values()]}")
     assert kills >= KILLS / 2

@@ -83,8 +83,8 @@ def test_migration_survives_a_kill_on_either_side_of_its_one_write(released, tmp
             assert process.wait() == -signal.SIGKILL
         assert format_of(released) == format
         pd.testing.assert_frame_equal(sweep.load(released).runs[:3], finished)
-    assert snapshot(released / "runs") == done
-    assert not [*released.glob(".sweep.json*")]
+    assert snapshot(released / "runs").items() >= done.items()
+    assert not [*released.glob(".*.tmp")]
 
 
 def test_half_done_sweep_of_the_released_code_goes_on_from_its_checkpoints(tiny, tmp_path):

@@ -11,7 +11,7 @@ from sweep.base.errors import GraphError
 from sweep.config.recipe import OPTIMIZERS, Recipe
 from sweep.training.device import Compute, offer_profile
 from sweep.training.evaluate import Evaluation
-from sweep.training.graphs import Graphs, Recorder, Trial
+from sweep.training.graphs import Graphs, Lane, Recorder, Trial
 from sweep.training.schedule import Schedule
 from sweep.training.stream import Batch, ValidationStream
 from sweep.training.update import Updater
@@ -99,14 +99,21 @@ def never_waiting():
 
 
 @pytest.mark.gpu
-def test_models_that_share_a_pool_train_as_they_do_eagerly(tiny):
+def test_models_that_share_lanes_train_as_they_do_eagerly(tiny, monkeypatch):
+    monkeypatch.setattr("sweep.training.graphs.MAX_LANES", 2)
     gpu, plan = Compute.start(DEVICE, offer_profile(DEVICE), deterministic=True), plan_of(tiny, train__epochs=10)
     stream, recorder = stream_of(plan, gpu), Recorder()
-    eager, recorded = ([learner_of(plan, index, gpu, how) for index in (0, 1)] for how in (None, recorder))
-    for step in range(30):
+    eager, recorded = ([learner_of(plan, index, gpu, how) for index in (0, 1, 1)] for how in (None, recorder))
+    for step in range(29):
         batch = stream.batch(step)
-        for learner in eager + recorded:
+        lanes = {learner: lane for learner in recorded if (lane := learner.lane_for(batch))}
+        with recorder.side_by_side(batch):
+            for learner, lane in lanes.items():
+                with torch.cuda.stream(lane.stream):
+                    learner.train_step(batch)
+        for learner in {*eager, *recorded} - lanes.keys():
             learner.train_step(batch)
+    assert (len(lanes), len(set(lanes.values()))) == (3, 2)
     for pair in zip(eager, recorded, strict=True):
         assert pair[1].graphs.why_eager is None
         assert_same_state(*pair)
@@ -201,7 +208,7 @@ def test_models_share_one_copy_of_the_batch_and_record_only_into_spare_memory(em
 
 def test_failed_capture_asks_for_a_new_process(emulated):
     with pytest.raises(GraphError, match=r"recording the step failed .*not permitted when stream is capturing"):
-        Recorder().capture(lambda: torch.ones(1, device=DEVICE).item())
+        Recorder().capture(lambda: torch.ones(1, device=DEVICE).item(), Lane())
 
 
 def test_operation_with_no_deterministic_form_is_named_and_still_recorded(tiny, tmp_path, gpu):

@@ -4,12 +4,11 @@ import json
 import shutil
 
 import pytest
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from ultralytics import YOLO
 
 from sweep.data import demo
 from sweep.training.mirror import Mirror
-from tests.support import cli, plan_of, rows, run_folder, write
+from tests.support import cli, plan_of, rows, run_folder, steps_in, write
 
 CA = "yolo11n-ca-r8-s0"
 
@@ -53,10 +52,6 @@ def test_runs_without_the_records_get_them_from_their_weights(trained, tmp_path)
     assert baseline["precision"] == ""
     for name in ("precision", "recall", "ultralytics_map"):
         assert float(found[name]) == pytest.approx(float(made[name]), abs=0.003)
-
-
-def steps_in(folder):
-    return [(event.step, event.value) for event in EventAccumulator(str(folder)).Reload().Scalars("metrics/map")]
 
 
 def test_tensorboard_has_each_epoch_once_after_a_resume(tmp_path):
