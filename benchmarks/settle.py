@@ -17,6 +17,12 @@ FIXED_SEEDS = {1.0: 20, 0.64: 48}  # by gain: Holm's correction over four varian
 TRUTHS = {"none gains": (0, 0, 0, 0), "one gains": (1, 0, 0, 0), "all gain": (0.8, 1, 0.8, 0.4)}
 NOISES = {name: draw for name, draw in CASES.items() if name != "narrowed to the leader"}
 NOISES["baseline without noise"] = lambda random, shape: scaled(random.normal(size=shape), 0, 0)
+# Where some runs are far noisier, gains are multiples of the noise over all runs.
+POOLED = {
+    "one run in twenty collapses": 5.5,
+    "baseline four times as noisy": 2,
+    "one variant three times as noisy": 1.6,
+}
 SCORE, FIRST_ROUND, SEEDS_DRAWN, STUBBORN_SEEDS = 100, 3, 1000, 80
 BY_HAND = {"3, then 6": (3, 6), "3, 6, 12, 24, 48": (3, 6, 12, 24, 48), "each of 3 to 30": range(3, 31)}
 
@@ -28,7 +34,7 @@ def design_for(gain: float, variants: int) -> Design:
 def tables(noise: str, gains, sweeps: int, seeds: int = SEEDS_DRAWN):
     random = np.random.default_rng([list(NOISES).index(noise), len(gains), round(100 * sum(gains))])
     for _ in range(sweeps):
-        luck = NOISES[noise](random, (len(gains) + 1, seeds)) + random.normal(0, 2, seeds)
+        luck = NOISES[noise](random, (len(gains) + 1, seeds)) / POOLED.get(noise, 1) + random.normal(0, 2, seeds)
         yield SCORE + luck + np.array([0, *gains])[:, None]
 
 

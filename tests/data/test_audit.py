@@ -113,6 +113,16 @@ def test_images_that_8_bits_in_three_bands_cannot_hold_are_refused(data):
     assert "channels is 5" in refusal(write(data / "data.yaml", "train: images/train\nnc: 3\nchannels: 5"))
 
 
+def test_a_neighbouring_set_is_none_of_its_business(tmp_path):
+    write_yolo(tmp_path / "train")
+    write_yolo(tmp_path / "test", train=6)
+    for kind in ("images", "labels"):
+        (tmp_path / "test" / kind / "train").rename(tmp_path / "test" / f"{kind}-")
+        (tmp_path / "test" / kind).rmdir()
+        (tmp_path / "test" / f"{kind}-").rename(tmp_path / "test" / kind)
+    assert "left out" not in notes(write(tmp_path / "test/data.yaml", "train: images\nnc: 3"))
+
+
 def test_dataset_without_labels_is_refused(data):
     shutil.rmtree(data / "labels")
     assert "no labels at all in the train split" in refusal(data, "--skip-bad")

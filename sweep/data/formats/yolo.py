@@ -67,7 +67,7 @@ def _source(file: Path, rules: Rules) -> Source:
     if paired.class_lists:
         agreed(paired.class_lists)
         check_order(names, file, paired.class_lists)
-    source = paired.source(names, _folders(images, rules), [file, *filter(None, [official])])
+    source = paired.source(names, _folders(images, file.parent, rules), [file, *filter(None, [official])])
 
     def read() -> Listing:
         listing = source.read()
@@ -84,12 +84,12 @@ def _official_beside(val: Path) -> Path | None:
     return next(filter(Path.is_file, files), None)
 
 
-def _folders(images: dict[str, list[str]], rules: Rules) -> list[Path]:
+def _folders(images: dict[str, list[str]], here: Path, rules: Rules) -> list[Path]:
     """Those of images, labels and splits. The set's own folder may be a whole project's, or a home."""
 
     def belongs(path: Path) -> bool:
         is_usual = path.name.lower() in (*IMAGE_FOLDERS, *LABEL_FOLDERS, "annotations")
-        return path.is_dir() and (is_usual or bool(rules.split_named_by([path.name])))
+        return path.is_dir() and not here.is_relative_to(path) and (is_usual or bool(rules.split_named_by([path.name])))
 
     found = set()
     for folder in map(Path, {os.path.dirname(image) for files in images.values() for image in files}):
