@@ -1,4 +1,5 @@
 import os
+import shutil
 import tempfile
 
 import pytest
@@ -9,6 +10,8 @@ from hypothesis import settings
 _cache = tempfile.TemporaryDirectory(prefix="ca-sweep-tests-")
 os.environ.setdefault("CA_SWEEP_TEST_CACHE", _cache.name)
 os.environ["CA_SWEEP_CACHE"] = os.environ["CA_SWEEP_TEST_CACHE"]
+if not shutil.which("nvidia-smi"):
+    os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it as it loads, which torch may have it do at any time
 
 import sweep.models  # noqa: E402, F401  (keeps Ultralytics offline in the tests' own process too)
 from tests.support import ONE_CORE, TINY, cli, write_config, write_yolo  # noqa: E402

@@ -166,7 +166,9 @@ def test_loaders_share_the_cores_that_the_job_is_allowed(tiny, monkeypatch):
     from sweep.backends.supervisor import loader_count
 
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
-    monkeypatch.setattr("sweep.base.machine._cgroup_limits", lambda _: [["3200000", "100000"]])
+    monkeypatch.setattr(
+        "sweep.base.machine._cgroup_limits", lambda _, name, *more: [[3200000, 100000]] if name == "cpu.max" else []
+    )
     job, gpus = plan_of(tiny).job, [f"cuda:{index}" for index in range(4)]
     assert [loader_count(job, devices) for devices in (gpus, gpus[:1], ["cpu"])] == [7, 16, 0]
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "12")

@@ -18,6 +18,7 @@ from tests.support import (
     hashes,
     misbehaving_gate,
     outcome,
+    rows,
     run_folder,
     started,
     statuses,
@@ -32,7 +33,7 @@ BASELINE, CA, GATE = "yolo11n-baseline-s0", "yolo11n-ca-r8-s0", "yolo11n-Gate-s0
 
 
 def epochs_logged(out):
-    return sum(file.read_text().count("\n") for file in out.glob("runs/*/epochs.csv"))
+    return sum(len(rows(file)) for file in out.glob("runs/*/epochs.csv"))
 
 
 def saved_step(out, label):

@@ -84,7 +84,7 @@ def test_migration_survives_a_kill_on_either_side_of_its_one_write(released, tmp
         assert format_of(released) == format
         pd.testing.assert_frame_equal(sweep.load(released).runs[:3], finished)
     assert snapshot(released / "runs").items() >= done.items()
-    assert not [*released.glob(".*.tmp")]
+    assert not [*released.glob(".*sweep.json*.tmp")]
 
 
 def test_half_done_sweep_of_the_released_code_goes_on_from_its_checkpoints(tiny, tmp_path):

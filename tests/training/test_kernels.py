@@ -15,9 +15,6 @@ from sweep.training.fusing import fuse
 from tests.support import plan_of
 from tests.training.parts import learner_of, stream_of
 
-if not torch.cuda.is_available():
-    os.environ["TRITON_INTERPRET"] = "1"
-
 LAYERS = {
     "silu": lambda channels: Conv(channels, channels),
     "linear": lambda channels: Conv(channels, channels, act=False),
@@ -30,7 +27,7 @@ LAYERS = {
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request):
     pytest.importorskip("triton")
-    if request.param == "cpu" and torch.cuda.is_available():
+    if request.param == "cpu" and "TRITON_INTERPRET" not in os.environ:
         pytest.skip("the interpreter is for machines without a GPU")
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         yield request.param
