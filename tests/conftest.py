@@ -30,9 +30,10 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(autouse=True)
 def blank_figures(request, monkeypatch):
-    """Drawing would take a third of the tests' time, so in this process only the tests of figures draw."""
+    """Drawing would take a third of the tests' time, so only the tests of figures draw."""
     if not request.node.get_closest_marker("figures"):
         monkeypatch.setattr("sweep.report.compose._draw", lambda name, shown, formats: [b"blank"] * len(formats))
+        monkeypatch.setenv("BLANK_FIGURES", "1")
 
 
 @pytest.fixture

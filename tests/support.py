@@ -81,11 +81,18 @@ def cli(*arguments, status=0):
     return result
 
 
+BLANK = """
+import runpy, sys, types
+sys.modules["sweep.report.figures.drawing"] = types.SimpleNamespace(draw=lambda _, __, kinds: [b"blank"] * len(kinds))
+runpy.run_module("sweep", run_name="__main__", alter_sys=True)
+"""
+
+
 @contextmanager
 def started(*arguments, env=None, **options):
     """The command as a process group of its own."""
     process = subprocess.Popen(
-        [sys.executable, "-m", "sweep", *map(str, arguments)],
+        [sys.executable, *(["-c", BLANK] if "BLANK_FIGURES" in os.environ else ["-m", "sweep"]), *map(str, arguments)],
         env=os.environ | (env or {}) | {"PYTHONPATH": os.pathsep.join(_python_path(env))},
         start_new_session=True,
         stdout=subprocess.PIPE,

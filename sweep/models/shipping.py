@@ -28,6 +28,8 @@ def weights_file(model: DetectionModel, spec: RunSpec) -> bytes:
     args = {"task": "detect", "imgsz": spec.recipe.imgsz, **({} if spec.recipe.nms else {"nms": False})}
     content = io.BytesIO()
     shipped = standalone(model, spec.recipe.imgsz)
+    # Validation sets these too, and a run that is resumed after its last epoch has had none.
+    shipped.set_head_attr(max_det=spec.recipe.max_det, agnostic_nms=spec.recipe.agnostic_nms)
     torch.save({"model": shipped, "train_args": args, "version": ultralytics.__version__}, content)
     return content.getvalue()
 
@@ -45,7 +47,8 @@ def standalone(model: DetectionModel, imgsz: int) -> DetectionModel:
         take_place_of(block, nn.Sequential(block, _traced(gate, carried)), model)
     if getattr(model, "has_changed_layers", False):
         model.yaml["backbone"] = [GUARD, *model.yaml["backbone"]]
-    model.model[-1].shape = None  # forget the anchors of the last batch
+    head = model.model[-1]
+    head.shape, head.anchors, head.strides = None, torch.empty(0), torch.empty(0)  # those of the last batch
     model.args, model.pt_path = {}, None
     return model.eval()
 

@@ -103,6 +103,7 @@ def test_folder_of_a_newer_format_is_refused_by_name(command, tmp_path):
     assert "format 99" in cli(command, tmp_path, status=2).stderr
 
 
+@pytest.mark.figures
 def test_sweep_is_offline_and_leaves_the_users_files_alone(tiny, unbroken, tmp_path):
     data = shutil.copytree(tiny.parent / "data", tmp_path / "home" / "data")
     write(data / "data.yaml", (data / "data.yaml").read_text() + f"download: touch {tmp_path}/home/executed\n")

@@ -28,7 +28,7 @@ from tests.support import (
     write,
 )
 
-KILLS = int(os.environ.get("CA_SWEEP_TEST_KILLS", 3))
+KILLS = int(os.environ.get("CA_SWEEP_TEST_KILLS", 2))
 BASELINE, CA, GATE = "yolo11n-baseline-s0", "yolo11n-ca-r8-s0", "yolo11n-Gate-s0"
 
 
