@@ -53,11 +53,12 @@ def export_run(
         content = weights.read_bytes()
     else:
         _require_onnx()
-        config, spec = store.manifest().config, folder.run.spec
+        manifest, spec = store.manifest(), folder.run.spec
+        config = manifest.config
         data = config["data"]
         if isinstance(data, dict):  # any images serve for the check, but its own serve best
             data = data.get(folder.run.extra_axes.get("dataset"), next(iter(data.values())))
-        rules = Rules(skip_bad=config["skip_bad"], reading=store.manifest().dataset.reading)
+        rules = Rules(skip_bad=config["skip_bad"], reading=manifest.dataset.reading)
         val = open_dataset(options.data or data, rules).splits["val"]
         imgsz, stride = options.imgsz or spec.recipe.imgsz, spec.network.stride
         settings = OnnxSettings(imgsz, options.opset, options.dynamic, options.half, spec.recipe.nms, stride)

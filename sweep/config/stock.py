@@ -45,7 +45,11 @@ PASTED_FROM = 10  # inert keys, which nobody types
 
 
 def is_args_file(raw: Mapping[str, Any]) -> bool:
-    return "train" not in raw and len(INERT & raw.keys()) >= PASTED_FROM
+    return "train" not in raw and _is_pasted(raw)
+
+
+def _is_pasted(settings: Mapping[str, Any]) -> bool:
+    return len(INERT & settings.keys()) >= PASTED_FROM
 
 
 def translated(flat: dict[str, Any], base: Path) -> tuple[dict[str, Any], list[str], list[str]]:
@@ -53,7 +57,7 @@ def translated(flat: dict[str, Any], base: Path) -> tuple[dict[str, Any], list[s
     train = {key.removeprefix("train."): value for key, value in flat.items() if key.startswith("train.")}
     rest = {key: value for key, value in flat.items() if not key.startswith("train.")}
     idle, notices, refusals, moved = [], [], [], {}
-    is_pasted = len(INERT & train.keys()) >= PASTED_FROM
+    is_pasted = _is_pasted(train)
     idle += _as_stock_meant(train) if is_pasted else []
     if (patience := _word(train.get("patience"))) == "100" or (patience == "50" and is_pasted):
         notices.append(f"patience is stock's default of {train.pop('patience')}, but every epoch is trained here.")

@@ -137,7 +137,8 @@ def _without_copies(
     kinds = {"that are byte for byte also in val or test": same_bytes(train, held)}
     if not rules.is_first_reading:
         kinds["that the export names as made from a photo in val or test"] = same_photo(train, held)
-        kinds["whose pixels and boxes are those of one in val or test"] = same_content(train, held, facts)
+        known = np.logical_or(*kinds.values())
+        kinds["whose pixels and boxes are those of one in val or test"] = same_content(train, held, facts, known)
     is_copy = np.zeros(len(train), bool)
     for kind, found in kinds.items():
         if names := [os.path.basename(file) for file in train.files[found & ~is_copy]]:

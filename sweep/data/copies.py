@@ -41,10 +41,13 @@ def same_photo(train: Split, held: Sequence[Split]) -> Flags:
     return np.array([".rf." in file and photo_of(file) in photos for file in train.files], bool)
 
 
-def same_content(train: Split, held: Sequence[Split], facts: Mapping[str, Facts | str]) -> Flags:
-    """Saved again, resized, mirrored or turned. Good parts all look alike, so an image without boxes is never one."""
+def same_content(train: Split, held: Sequence[Split], facts: Mapping[str, Facts | str], known: Flags) -> Flags:
+    """Saved again, resized, mirrored or turned, among those not `known` to be copies.
+
+    Good parts all look alike, so an image without boxes is never one.
+    """
     found, mine = np.zeros(len(train), bool), _Images(train, facts)
-    asked = mine.with_boxes[~same_bytes(train, held)[mine.with_boxes]]
+    asked = mine.with_boxes[~known[mine.with_boxes]]
     for split in held:
         found[_copies_among(asked, mine, _Images(split, facts))] = True
     return found

@@ -85,9 +85,8 @@ def _baseline(spec: RunSpec, names: Sequence[str], sources: Sources) -> Detectio
     if not spec.base_network.model_file and getattr(weights.model[-1], "reg_max", None) != model.model[-1].reg_max:
         raise InputError(f"train.pretrained: {path} holds another generation's weights than those of {spec.model}.")
     _transfer(weights, model, names, spec)
-    sizes = {key: value.numel() for key, value in model.named_parameters()}
-    loaded = [key for key, value in model.named_parameters() if key in theirs and theirs[key].shape == value.shape]
-    model.loaded_share = sum(sizes[key] for key in loaded) / sum(sizes.values())
+    loaded = (value for key, value in model.named_parameters() if key in theirs and theirs[key].shape == value.shape)
+    model.loaded_share = sum(p.numel() for p in loaded) / sum(p.numel() for p in model.parameters())
     return model
 
 
