@@ -1,9 +1,8 @@
-# A small study from scratch at low resolution, on blood cells. Give the dataset with --data.
-# In a clone, results/bccd holds it finished: give --out too, to train it again.
+# Does Coordinate Attention help a small detector of blood cells? From scratch and at low resolution.
+# Give the dataset with --data. In a clone, results/bccd holds it finished: give --out too, to train it again.
 grid:
-  size: [n, s]
+  size: n
   ratio: [4, 8, 16, 32]
-  seed: [0, 1, 2]
 train:
   epochs: 30
   imgsz: 192
@@ -11,4 +10,3 @@ train:
   nbs: 16
   optimizer: AdamW
   lr0: 0.002
-  gate_init: random  # as in the study; the default, identity, measures the attention alone
