@@ -9,7 +9,7 @@ from ultralytics.nn.tasks import load_checkpoint
 
 from sweep.data.image_cache import SplitImages
 from sweep.planning.plan import Plan
-from sweep.training.device import Compute, offer_profile, resolve_devices
+from sweep.training.device import Compute, resolve_devices
 from sweep.training.evaluate import Evaluation
 from sweep.training.learner import Learner
 from sweep.training.scoring import Scorer
@@ -18,7 +18,7 @@ from sweep.training.stream import ValidationStream
 
 def rescore(plan: Plan, out: Path) -> list[float]:
     device = resolve_devices(plan.config.device)[0]
-    compute = Compute.start(device, offer_profile(device), deterministic=True)
+    compute = Compute.start(device, deterministic=True)
     spec = plan.runs[0].spec
     val = plan.job.dataset_of(spec).splits["val"]
     stream, scorer = (

@@ -10,3 +10,5 @@ train:
   nbs: 16
   optimizer: AdamW
   lr0: 0.002
+settle: 1.5
+budget: 3h

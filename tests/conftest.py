@@ -1,5 +1,6 @@
 import os
 import shutil
+import subprocess
 import tempfile
 
 import pytest
@@ -14,7 +15,7 @@ if not shutil.which("nvidia-smi"):
     os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it as it loads, which torch may have it do at any time
 
 import sweep.models  # noqa: E402, F401  (keeps Ultralytics offline in the tests' own process too)
-from tests.support import ONE_CORE, TINY, cli, write_config, write_yolo  # noqa: E402
+from tests.support import ONE_CORE, ROOT, TINY, cli, write, write_config, write_yolo  # noqa: E402
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
@@ -56,6 +57,19 @@ def once(tmp_path_factory):
         return base / name
 
     return make
+
+
+@pytest.fixture(scope="session")
+def release(once):
+    """The tree of release 0.2.0, which wrote format 1. Tests only read it."""
+
+    def fill(folder):
+        archive = subprocess.run(["git", "archive", "66fabc9"], cwd=ROOT, capture_output=True)
+        if archive.returncode:
+            pytest.skip("needs the repository's history")
+        shutil.unpack_archive(write(folder.with_suffix(".tar"), archive.stdout), folder, filter="data")
+
+    return once("release", fill)
 
 
 @pytest.fixture(scope="session")

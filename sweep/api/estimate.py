@@ -12,8 +12,9 @@ from sweep.base.errors import GraphError
 from sweep.config.changes import Replace
 from sweep.config.spec import RunSpec
 from sweep.planning import costs, shares
+from sweep.planning.cutting import tasks_of
 from sweep.planning.job import Timing
-from sweep.planning.plan import Plan, tasks_of
+from sweep.planning.plan import Plan
 
 # Shipping the weights and the last measurements take about as long as building this many models.
 FINISH_BUILDS = 3

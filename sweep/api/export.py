@@ -11,13 +11,13 @@ from sweep.backends.host import in_worker
 from sweep.base.errors import InputError
 from sweep.base.files import is_whole_zip, write_atomically
 from sweep.base.phrases import suggest
-from sweep.config.metrics import METRICS
 from sweep.data.opening import open_dataset
 from sweep.data.rules import Rules
+from sweep.planning.blueprints import GUARD_TEXT
 from sweep.planning.job import OnnxSettings
-from sweep.report.collect import collect, score
-from sweep.report.compare import BETTER, Comparison, compare
-from sweep.report.document import points, with_interval
+from sweep.report.best import choose_best
+from sweep.report.collect import collect
+from sweep.report.compare import compare
 from sweep.store.run_folder import RunFolder
 from sweep.store.sweep_folder import SweepStore
 
@@ -51,6 +51,8 @@ def export_run(
         raise InputError(f"{target} is there already. Name another file with --to, or pass --force to replace it.")
     if format == "pt":
         content = weights.read_bytes()
+        if folder.run.spec.inserts and GUARD_TEXT.encode() not in content:
+            content = in_worker(partial(tasks.with_guard, weights.absolute()))
     else:
         _require_onnx()
         manifest, spec = store.manifest(), folder.run.spec
@@ -58,7 +60,7 @@ def export_run(
         data = config["data"]
         if isinstance(data, dict):  # any images serve for the check, but its own serve best
             data = data.get(folder.run.extra_axes.get("dataset"), next(iter(data.values())))
-        rules = Rules(skip_bad=config["skip_bad"], reading=manifest.dataset.reading)
+        rules = Rules(config["skip_bad"], config.get("keep_copies", False), manifest.dataset.reading)
         val = open_dataset(options.data or data, rules).splits["val"]
         imgsz, stride = options.imgsz or spec.recipe.imgsz, spec.network.stride
         settings = OnnxSettings(imgsz, options.opset, options.dynamic, options.half, spec.recipe.nms, stride)
@@ -93,33 +95,3 @@ def _find(store: SweepStore, name: str) -> RunFolder:
     if not found[0].is_done:
         raise InputError(f"{found[0].run.label} is {found[0].state()}, and only a finished run can be exported")
     return found[0]
-
-
-def choose_best(comparison: Comparison, size: str | None) -> tuple[RunFolder, list[str]]:
-    """The variant with the highest mean if its gain is established, and else its baseline, at the best seed."""
-    rows = [
-        row
-        for row in comparison.rows
-        if size is None or size in (row.variant.spec.size, row.variant.spec.model, row.variant.run.group_label)
-    ]
-    if len({row.variant.spec.model for row in rows}) != 1:
-        models = dict.fromkeys(row.variant.spec.model for row in comparison.rows)
-        raise InputError(f"best is chosen within one model. Pass --size with one of: {', '.join(models)}.")
-    if len({row.variant.spec.dataset for row in rows}) > 1:
-        groups = dict.fromkeys(row.variant.run.group_label for row in rows)
-        raise InputError(f"best is chosen on one dataset. Pass --size with one of: {', '.join(groups)}.")
-    measure, title = score(comparison.metric), METRICS[comparison.metric].title
-    # After rounds, means are over different seeds, and only a winner's lead counts.
-    winners = [row for row in rows if row.finding().standing == BETTER]
-    top = max(winners or (row for row in rows if row.seeds), key=lambda row: row.mean(measure) or 0, default=None)
-    chosen = top if top is None or top.verdict() == BETTER else comparison.groups[top.variant.run.group_label][0]
-    if top is None or chosen is None or not chosen.seeds:
-        raise InputError("best needs a finished baseline, and there is none yet")
-    why = (
-        f"{top.variant.run.variant_label} has the highest mean validation {title}{' of the winners' if winners else ''}"
-    )
-    if top.reference:
-        outcome = "established" if chosen is top else "not established as a gain, so the baseline is chosen"
-        why += f". Its difference from the baseline, {with_interval(top.gain)} points, is {outcome}"
-    best = max(chosen.variant.done.values(), key=lambda done: measure(done) or 0)
-    return best.folder, [f"{why}.", f"The best seed is {best.folder.run.spec.seed}, at {points(measure(best))}."]

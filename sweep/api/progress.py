@@ -10,7 +10,8 @@ from sweep.api.wording import STATUS_HEADER, duration, status_cells, tally
 from sweep.base.columns import columns
 from sweep.base.phrases import first_few
 from sweep.data.scan import OnProgress
-from sweep.planning.plan import Plan, tasks_of
+from sweep.planning.cutting import tasks_of
+from sweep.planning.plan import Plan
 from sweep.planning.shares import Task
 from sweep.store.run_folder import RunStatus
 

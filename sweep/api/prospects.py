@@ -5,7 +5,8 @@ from typing import Any
 
 from sweep.api.wording import duration
 from sweep.base.phrases import first_few, quoted
-from sweep.planning.plan import Plan, tasks_of
+from sweep.planning.cutting import tasks_of
+from sweep.planning.plan import Plan
 from sweep.report.collect import collect
 from sweep.report.compare import arrange
 from sweep.report.courses import Rounds

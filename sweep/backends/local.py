@@ -10,8 +10,8 @@ from sweep.backends.monitor import Monitor
 from sweep.backends.supervisor import supervise
 from sweep.base.errors import InputError
 from sweep.config.spec import Run
+from sweep.planning.cutting import cut_and_fill
 from sweep.planning.job import Checked, Job, Share
-from sweep.planning.plan import cut_and_fill
 
 
 class Local(Backend):

@@ -96,8 +96,8 @@ def _next_round(store: SweepStore) -> None:
         if folders and _may_go_on(store):
             try:
                 under_way = queued(store)
-                if runs := [folder.run for folder in folders if folder.run.run_id not in under_way]:
-                    submit(work, plan, runs)
+                if folders := [folder for folder in folders if folder.run.run_id not in under_way]:
+                    submit(work, plan, [folder.run for folder in folders])
             except SweepError as error:
                 for folder in folders:
                     folder.write_failure(f"a job could not submit the next round: {error}")

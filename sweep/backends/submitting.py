@@ -15,8 +15,9 @@ from sweep.base.errors import InputError
 from sweep.base.files import cache_dir, write_atomically
 from sweep.config.schema import Config
 from sweep.config.spec import Run
+from sweep.planning.cutting import cut_shares
 from sweep.planning.job import Job, Share
-from sweep.planning.plan import Plan, cut_shares
+from sweep.planning.plan import Plan
 from sweep.store.sweep_folder import SweepStore
 
 # Slurm holds no idle device, so training ahead costs hours here. With many seeds, it saves waits in the queue.

@@ -39,6 +39,12 @@ def time_run(job: Job, spec: RunSpec, device: str, why_eager: str | None) -> Tim
     return timing.time_run(job, spec, device, why_eager)
 
 
+def with_guard(weights: Path) -> bytes:
+    from sweep.models import shipping
+
+    return shipping.with_guard(weights)
+
+
 def to_onnx(weights: Path, val: Split, settings: OnnxSettings) -> tuple[bytes, str]:
     from sweep.models import onnx_export
 

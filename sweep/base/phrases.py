@@ -24,3 +24,9 @@ def counted(items: Sequence[str]) -> str:
 def quoted(path: Path) -> str:
     """As one word of a command that the user may copy. Windows' cmd knows no single quotes."""
     return subprocess.list2cmdline([path]) if os.name == "nt" else shlex.quote(str(path))
+
+
+def either(values: Iterable[object], word: str = "or") -> str:
+    """Each once: `a, b or c`."""
+    *first, last = dict.fromkeys(map(str, values))
+    return f"{', '.join(first)} {word} {last}" if first else last

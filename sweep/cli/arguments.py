@@ -7,9 +7,7 @@ from typer import Argument, Option
 
 ConfigArgument = Annotated[Path | None, Argument(help="A YAML file, a bundled config's name, or a sweep's folder.")]
 SweepFolder = Annotated[Path, Argument(metavar="DIR", help="A sweep's folder.")]
-Data = Annotated[
-    list[str] | None, Option(metavar="PATH", help="A YOLO, COCO or VOC dataset (file or folder), or demo. Repeatable.")
-]
+Data = Annotated[list[str] | None, Option(metavar="PATH", help="A dataset's file or folder, or demo. Repeatable.")]
 From = Annotated[str | None, Option("--from", metavar="FILE", help="Train this very model further, gates and all.")]
 Out = Annotated[str | None, Option(metavar="DIR", help="The sweep's folder.")]
 Sizes = Annotated[str | None, Option(metavar="n,s,m", help="Model sizes.")]

@@ -61,6 +61,8 @@ def load_config(
             raise InputError(f"{source}: {what}. Bundled configs: {', '.join(bundled_configs())}.")
         default_out = Path("results", path.stem)
         raw = read_yaml(path)
+        if isinstance(raw.get("train"), str | list) and raw.keys() & {"names", "nc"}:
+            raise InputError(f"{source}: this describes a dataset, and is no config. Give it after --data.")
         given.add({"train": raw} if is_args_file(raw) else raw, str(path), path.parent)
     given.add(flags, flags_are, Path.cwd())
     if "data" not in given.values:

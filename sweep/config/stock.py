@@ -54,8 +54,13 @@ def _is_pasted(settings: Mapping[str, Any]) -> bool:
 
 def translated(flat: dict[str, Any], base: Path) -> tuple[dict[str, Any], list[str], list[str]]:
     """A config's dotted keys without Ultralytics' further ones, then notices, then refusals."""
-    train = {key.removeprefix("train."): value for key, value in flat.items() if key.startswith("train.")}
-    rest = {key: value for key, value in flat.items() if not key.startswith("train.")}
+    train, rest = dict[str, Any](), dict[str, Any]()
+    for key, value in flat.items():
+        section, _, name = key.partition(".")
+        if name and (section == "train" or (section == "grid" and (name in INERT or name in REFUSED))):
+            train[name] = value
+        else:
+            rest[key] = value
     idle, notices, refusals, moved = [], [], [], {}
     is_pasted = _is_pasted(train)
     idle += _as_stock_meant(train) if is_pasted else []

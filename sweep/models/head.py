@@ -36,3 +36,8 @@ def decode(model: DetectionModel, outputs: Outputs, strides: tuple[float, ...]) 
     head.anchors, head.strides, head.shape = anchors.centres, anchors.strides, branch["feats"][0].shape
     predictions = head._inference(branch)
     return head.postprocess(predictions.permute(0, 2, 1)) if head.end2end else predictions
+
+
+def has_two_heads(model: DetectionModel) -> bool:
+    """The second needs no NMS."""
+    return getattr(model.model[-1], "one2one_cv2", None) is not None

@@ -12,8 +12,7 @@ from ultralytics.nn.tasks import DetectionModel, load_checkpoint
 from sweep.base.errors import InputError, describe
 from sweep.models.gates import attach_gate
 from sweep.models.replacing import take_place_of
-from sweep.models.shipping import GUARD
-from sweep.planning.blueprints import HEADS
+from sweep.planning.blueprints import GUARD, HEADS
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import io
 import warnings
 from copy import deepcopy
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -16,10 +17,8 @@ from sweep.models.gates import GATE, gates_of
 from sweep.models.probing import probe
 from sweep.models.replacing import take_place_of
 from sweep.models.user_modules import is_users
+from sweep.planning.blueprints import GUARD
 
-# To train a file further, Ultralytics builds its YAML anew, and would lose every layer that is not in there. With this
-# as the YAML's first layer it stops instead, and gives the name that it cannot find.
-GUARD = [-1, 1, "Ultralytics would lose the changed layers of this model. Train it with `ca-sweep run --from FILE`", []]
 AT_HAND = ("torch", "builtins", "math", "_operator")
 
 
@@ -31,6 +30,14 @@ def weights_file(model: DetectionModel, spec: RunSpec) -> bytes:
     # Validation sets these too, and a run that is resumed after its last epoch has had none.
     shipped.set_head_attr(max_det=spec.recipe.max_det, agnostic_nms=spec.recipe.agnostic_nms)
     torch.save({"model": shipped, "train_args": args, "version": ultralytics.__version__}, content)
+    return content.getvalue()
+
+
+def with_guard(weights: Path) -> bytes:
+    """Of a file with gates that has none, as format 1's."""
+    stored, content = torch.load(weights, weights_only=False), io.BytesIO()
+    stored["model"].yaml["backbone"].insert(0, GUARD)
+    torch.save(stored, content)
     return content.getvalue()
 
 

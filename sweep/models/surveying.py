@@ -7,6 +7,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from ultralytics.nn.tasks import DetectionModel
 
 from sweep.base.errors import InputError, describe
+from sweep.models.head import has_two_heads
 from sweep.models.loading import load_detector
 from sweep.models.probing import probe
 from sweep.planning.blueprints import Survey, Yaml
@@ -18,7 +19,7 @@ def survey(source: Yaml | Path, name: str) -> Survey:
     if isinstance(source, Path):
         model = load_detector(source)
         trained_with = {key: model.args[key] for key in ("imgsz", "nms") if model.args.get(key) is not None}
-        if getattr(model.model[-1], "one2one_cv2", None) is None:
+        if not has_two_heads(model):
             trained_with.pop("nms", None)
     else:
         model, trained_with = _built(source, name), {}
@@ -28,7 +29,7 @@ def survey(source: Yaml | Path, name: str) -> Survey:
         million_parameters=sum(parameter.numel() for parameter in model.parameters()) / 1e6,
         gflops=counter.get_total_flops() / 1e9 * (640 / SIDE) ** 2,
         stride=max(int(model.stride.max()), 32),
-        has_two_heads=getattr(model.model[-1], "one2one_cv2", None) is not None,
+        has_two_heads=has_two_heads(model),
         open_layers=[i for i, (_, out) in enumerate(passages.values()) if isinstance(out, Tensor) and out.ndim == 4],
         trained_with=trained_with,
     )

@@ -23,6 +23,10 @@ HEADS = ("Detect", "v10Detect")
 MAX_LAYERS = 1000
 BLOCK = re.compile(r"C[123](?!PSA|fAttn).*|A2C2f|RepC3|Bottleneck.*|.*(?<!SPP)ELAN\d?")  # C2f and its like
 
+# To train a file further, Ultralytics builds its YAML anew, and would lose every layer that is not in there. With this
+# as the YAML's first layer it stops instead, and gives the name that it cannot find.
+GUARD_TEXT = "Ultralytics would lose the changed layers of this model. Train it with `ca-sweep run --from FILE`"
+GUARD = [-1, 1, GUARD_TEXT, []]
 Yaml = dict[str, Any]
 
 

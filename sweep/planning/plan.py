@@ -1,6 +1,5 @@
-"""A config beside what its folder already holds: what is left to train, and in which shares."""
+"""A config beside what its folder already holds, and so what is left to train."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,13 +11,15 @@ from sweep.config.claims import load_claims
 from sweep.config.metrics import SIZE_METRICS
 from sweep.config.recipe import Settings, Start
 from sweep.config.schema import Config
-from sweep.config.spec import Run, RunSpec
+from sweep.config.spec import Run
 from sweep.data.dataset import Dataset
-from sweep.planning import costs, shares
+from sweep.planning import costs
 from sweep.planning.blueprints import Surveyor
+from sweep.planning.cutting import cut_shares
 from sweep.planning.grid import expand_grid
-from sweep.planning.job import Job, Share
+from sweep.planning.job import Job
 from sweep.planning.looks import with_looks
+from sweep.planning.novelty import why_new
 from sweep.planning.variants import Variants
 from sweep.store.records import Audit, Manifest
 from sweep.store.roster import roster
@@ -134,7 +135,7 @@ def plan_sweep(config: Config, out: Path, datasets: Mapping[str, Dataset], surve
     folders = store.folders(manifest.asked)
     groups = {run.spec.group for run in runs}
     new = [folder.run for folder in folders if not folder.path.exists()]
-    notes = _why_new(new, [folder.run for folder in store.folders(others) if folder.path.exists()]) if new else []
+    notes = why_new(new, [folder.run for folder in store.folders(others) if folder.path.exists()]) if new else []
     outdates = any(run.spec.group not in groups for run in covered)
     plan = Plan(config, job, store, manifest, folders, notes, outdates_tables=outdates).advanced()
     if config.settle and not any(run.spec.changes for run in asked):
@@ -182,55 +183,3 @@ def _with_stored_ids(runs: list[Run], others: list[Run], store: SweepStore) -> l
         return furthest.run.run_id
 
     return [folder.run.model_copy(update={"run_id": stored_id(folder)}) for folder in store.folders(runs)]
-
-
-def tasks_of(job: Job, runs: Sequence[Run]) -> list[shares.Task]:
-    rank = {seed: index for index, seed in enumerate(dict.fromkeys(run.spec.seed for run in runs))}
-    return [
-        shares.Task(spec.cohort, rank[spec.seed], *costs.relative_times(spec, job.sources, job.dataset_of(spec).audit))
-        for spec in (run.spec for run in runs)
-    ]
-
-
-def cut_shares(job: Job, runs: Sequence[Run], devices: int) -> list[Share]:
-    return [tuple(runs[index] for index in share) for share in shares.cut(tasks_of(job, runs), devices)]
-
-
-def cut_and_fill(job: Job, runs: Sequence[Run], spare: Sequence[Run], devices: int) -> list[Share]:
-    """With those of the `spare` runs that fit into time in which a device would stand idle."""
-    every = [*runs, *spare]
-    return [tuple(every[i] for i in share) for share in shares.filled(tasks_of(job, every), len(runs), devices)]
-
-
-def _why_new(new: Sequence[Run], old: Sequence[Run]) -> list[str]:
-    """Why runs on disk do not serve: for each new run, how it differs from its nearest namesake."""
-    namesakes: dict[tuple[object, ...], list[RunSpec]] = {}
-
-    def name(run: Run) -> tuple[object, ...]:
-        return *run.spec.axes().values(), *run.ticks.values(), run.extra_axes.get("dataset")
-
-    for run in old:
-        namesakes.setdefault(name(run), []).append(run.spec)
-    reasons: Counter[str] = Counter()
-    for run in new:
-        if others := namesakes.get(name(run)):
-            nearest = min((_differences(other, run.spec) for other in others), key=len)
-            reasons["; ".join(nearest) or "a change is defined otherwise"] += 1
-    return [
-        f"{count} runs are new because {reason}. The earlier runs stay on disk." for reason, count in reasons.items()
-    ]
-
-
-def _differences(old: RunSpec, new: RunSpec) -> list[str]:
-    hashed = {
-        "dataset": "the dataset's images, labels or class names differ",
-        "module": "the attention module's source or call differs",
-        "model_file": "the model's YAML differs",
-        "train.pretrained": "train.pretrained gives other weights",
-    }
-    before = old.settings()
-    return [
-        hashed.get(key, f"{key} is {value} where it was {before[key]}")
-        for key, value in new.settings().items()
-        if value != before[key]
-    ]

@@ -7,8 +7,8 @@ from sweep.config.changes import Remodel, Replace
 from sweep.config.metrics import METRICS
 from sweep.report.collect import Finished, Sweep, score
 from sweep.report.compare import BETTER, LAST, TEST, UNDETECTED, Comparison
+from sweep.report.conditions import eager_runs, inexact_runs, mixed_conditions
 from sweep.report.document import points
-from sweep.report.method import eager_runs, inexact_runs, mixed_conditions
 from sweep.report.settled import FLATTERED
 from sweep.report.tables import fresh_share
 from sweep.stats.collapse import collapsed

@@ -7,6 +7,7 @@ import numpy as np
 from sweep.config.claims import UNITS, Check, Claim, Claims
 from sweep.config.spec import RunSpec
 from sweep.report.collect import Finished, Measure, Sweep, Variant
+from sweep.report.compare import Comparison
 from sweep.report.document import Block, Table
 from sweep.stats.differences import ALPHA, Blocks, Estimate, mean_of
 
@@ -14,8 +15,8 @@ SUPPORTED, CONTRADICTED, UNDECIDED = "supported", "contradicted", "undecided"
 EXACT = ("params", "gflops")
 
 
-def claims_section(sweep: Sweep, claims: Claims) -> list[Block]:
-    measured = [[_measure(sweep, claim, check) for check in claim.checks] for claim in claims.claims]
+def claims_section(comparison: Comparison, claims: Claims) -> list[Block]:
+    measured = [[_measure(comparison, claim, check) for check in claim.checks] for claim in claims.claims]
     tests = sum(bool(estimate and estimate.error) for estimates in measured for estimate in estimates)
     alpha = ALPHA / max(tests, 1)
     overview, details = [], []
@@ -48,7 +49,10 @@ def judge(check: Check, estimate: Estimate | None, alpha: float) -> str:
     return CONTRADICTED if interval and (interval[1] < low or interval[0] > high) else UNDECIDED
 
 
-def _measure(sweep: Sweep, claim: Claim, check: Check) -> Estimate | None:
+def _measure(comparison: Comparison, claim: Claim, check: Check) -> Estimate | None:
+    """As for any verdict, an interval waits for the runs under way, and allows for earlier looks at the seeds."""
+    sweep = comparison.sweep
+
     def find(name: str, train: dict[str, Any]) -> Variant | None:
         variants = (variant for group in sweep.groups.values() for variant in group)
         named = (v for v in variants if v.spec.model == claim.model and name in (v.name, v.spec.variant))
@@ -57,13 +61,21 @@ def _measure(sweep: Sweep, claim: Claim, check: Check) -> Estimate | None:
     subject = find(check.of, check.train)
     if subject is None or claim.classes not in (None, len(sweep.manifest.data_of(subject.spec).names)):
         return None
+    other = find(check.minus, check.train | check.minus_train) if check.minus else subject
+    if other is None or (estimate := _estimate(sweep, check, subject, other)) is None:
+        return None
+    groups = {variant.run.group_label for variant in (subject, other)}
+    if any(map(comparison.is_awaited, groups)):
+        return Estimate(estimate.value, estimate.seeds)
+    allowed = (comparison.allowing_for_looks(estimate, group, [subject, other]) for group in groups)
+    return min(filter(None, allowed), key=lambda found: found.leeway)
+
+
+def _estimate(sweep: Sweep, check: Check, subject: Variant, other: Variant) -> Estimate | None:
     first, second = (_reader(check, epoch) for epoch in check.epochs or (None, None))
     if check.minus is None:
         mean = mean_of(subject.values(first, sweep.seeds))
         return Estimate(mean.value, mean.seeds) if mean and check.measure in EXACT else mean
-    other = find(check.minus, check.train | check.minus_train)
-    if other is None:
-        return None
     table = [subject.values(first, sweep.seeds), other.values(second, sweep.seeds)]
     if check.measure == "latency":
         return mean_of(100 * (table[0] / table[1] - 1))

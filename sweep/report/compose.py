@@ -12,9 +12,11 @@ from sweep.report.answer import answer
 from sweep.report.cautions import cautions
 from sweep.report.claims import claims_section
 from sweep.report.compare import Comparison
+from sweep.report.data import data_sections
 from sweep.report.document import Block, Bullets, Heading, Picture, Table
 from sweep.report.figures.catalog import NAMES, Pair, Panels, subjects
-from sweep.report.method import data_sections, method_section
+from sweep.report.method import method_section
+from sweep.report.paragraph import method_paragraph
 from sweep.report.render.text import to_text
 from sweep.store.records import GATE_IMAGES, LATENCY_PASSES
 
@@ -59,10 +61,10 @@ def compose(comparison: Comparison, place: PlaceFigure) -> Report:
         *results[:1],
         *([Bullets(notes)] if notes else []),
         *results[1:],
-        *_section("Claims", claims_section(sweep, Claims(**claims)) if claims else []),
+        *_section("Claims", claims_section(comparison, Claims(**claims)) if claims else []),
         *(Heading("Data"), *data_sections(sweep)),
         Heading("Method"),
-        *([paper.method_paragraph(comparison), "In detail:"] if sweep.results else []),
+        *([method_paragraph(comparison), "In detail:"] if sweep.results else []),
         *method_section(sweep),
     ]
     shown = [block for block in blocks if not isinstance(block, Table) or block.rows]

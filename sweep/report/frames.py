@@ -8,6 +8,7 @@ from sweep.config.metrics import METRICS
 from sweep.config.spec import AXES
 from sweep.report.collect import REVIEWED, Sweep, class_score, last_score, read_epochs, reviewed, score, score_on_test
 from sweep.report.compare import LAST, TEST, Comparison, Row
+from sweep.stats.differences import Estimate
 from sweep.store.records import EPOCH_COLUMNS, ClassScore
 
 Rows = list[dict[str, Any]]
@@ -40,15 +41,11 @@ def summary_rows(comparison: Comparison) -> Rows:
     for row in comparison.rows:
         cells = _variant_axes(row, every_axis) | {"seeds": len(row.seeds)}
         for metric in METRICS:
-            difference = row.finding(metric).estimate
-            low, high = (difference and difference.interval()) or (None, None)
             prefix, judged = ("", None) if metric == "map" else (f"{metric}_", metric)  # `verdict` is the sweep's
             cells |= {
                 f"{metric}_mean": row.mean(score(metric)),
                 f"{metric}_std": row.std(score(metric)),
-                f"{metric}_delta": difference and difference.value,
-                f"{metric}_delta_low": low,
-                f"{metric}_delta_high": high,
+                **difference_cells(f"{metric}_delta", row.finding(metric).estimate),
                 f"{prefix}p_holm": row.finding(judged).p,
                 f"{prefix}verdict": row.verdict(judged),
             }
@@ -85,11 +82,10 @@ def effect_rows(comparison: Comparison) -> Rows:
     for group, effects in comparison.effects.items():
         for effect in effects:
             gain, finding = effect.gain, effect.finding()
-            low, high = (gain and gain.interval()) or (None, None)
             rows.append(
                 {"group": group, "change": effect.names[0], "with": next(iter(effect.names[1:]), None)}
                 | {"metric": comparison.metric, "rows": len(effect.weights), "seeds": gain.seeds if gain else 0}
-                | {"effect": gain and gain.value, "effect_low": low, "effect_high": high}
+                | difference_cells("effect", gain)
                 | {"p_holm": finding.p, "verdict": finding.verdict, "exploratory": len(effect.names) > 1}
             )
     return rows
@@ -110,11 +106,14 @@ def epochs(sweep: Sweep) -> pd.DataFrame:
     return runs.merge(pd.concat(tables) if tables else pd.DataFrame(columns=[*EPOCH_COLUMNS, "run_id"]), on="run_id")
 
 
-def _exploratory(row: Row, key: str) -> dict[str, Any]:
-    difference = row.finding(key).estimate
+def difference_cells(name: str, difference: Estimate | None) -> dict[str, float | None]:
     low, high = (difference and difference.interval()) or (None, None)
-    cells = {"delta": difference and difference.value, "delta_low": low, "delta_high": high}
-    return {f"{key}_{name}": value for name, value in (cells | {"verdict": row.finding(key).verdict}).items()}
+    return {name: difference.value if difference else None, f"{name}_low": low, f"{name}_high": high}
+
+
+def _exploratory(row: Row, key: str) -> dict[str, Any]:
+    finding = row.finding(key)
+    return difference_cells(f"{key}_delta", finding.estimate) | {f"{key}_verdict": finding.verdict}
 
 
 def _every_axis(sweep: Sweep) -> dict[str, Any]:

@@ -1,100 +1,17 @@
-"""The data and the method: what a paper's ablation section has to state."""
+"""The method in detail: all that it takes to repeat a sweep."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
-from sweep.base.phrases import first_few
 from sweep.config.attentions import chain
 from sweep.config.changes import Replace
 from sweep.config.families import BACKBONE
 from sweep.config.metrics import METRICS
 from sweep.config.spec import Run
 from sweep.report.collect import Finished, Sweep
-from sweep.report.document import Block, Bullets, Table
+from sweep.report.conditions import hardware, software
+from sweep.report.document import Block, Bullets
 from sweep.report.settled import METHOD
-from sweep.store.records import Audit, Environment
-
-MAX_NAMED = 30
-
-
-def data_sections(sweep: Sweep) -> list[Block]:
-    names = {run.spec.dataset: run.extra_axes.get("dataset") for run in sweep.manifest.runs}
-    return [block for data in sweep.manifest.datasets for block in _data_section(data, names.get(data.fingerprint))]
-
-
-def _data_section(data: Audit, name: str | None) -> list[Block]:
-    title = f"{name}: " if name else ""
-    splits = [
-        [name, *(f"{n:,}" for n in (s.images, s.background, sum(s.by_size), *s.by_size, sum(s.crowd_by_size)))]
-        for name, s in data.splits.items()
-    ]
-    classes = [
-        [name, str(i), *(f"{s.by_class[i]:,}" for s in data.splits.values())] for i, name in enumerate(data.names)
-    ]
-    header = ["Split", "Images", "Without boxes", "Boxes", "Small", "Medium", "Large", "Of them ignored"]
-    return [
-        f"{title}{data.format} format, fingerprint {data.fingerprint[:12]}. Small is under 32×32 pixels of the "
-        "original image, and large from 96×96. Crowd regions and VOC's difficult objects are ignored in training and "
-        "scoring.",
-        Table(f"{title}Images and boxes", header, splits),
-        Table(f"{title}Boxes by class", ["Class", "Number", *data.splits], classes),
-        Bullets(data.notes or ["The audit found nothing to mend or to warn of."]),
-    ]
-
-
-def hardware(environment: Environment) -> str:
-    profile = environment.profile
-    threads = f", {profile.threads} thread a run" if profile.device == "cpu" else ""
-    layout = "channels-last" if profile.channels_last else "channels-first"
-    layout += ", fused kernels" if profile.fused else ""
-    return f"{profile.name}{threads}, {profile.mixed_precision} where amp is auto, {layout}, {environment.step} step"
-
-
-def software(environment: Environment) -> str:
-    return ", ".join(f"{name} {version}" for name, version in environment.versions.items())
-
-
-def mixed_conditions(sweep: Sweep) -> list[str]:
-    """Which runs did not train wholly as most of their comparison did."""
-    notes = []
-    facets: dict[str, Callable[[Environment], str]] = {"hardware": hardware, "versions": software}
-    for group, variants in sweep.groups.items():
-        for facet, read in facets.items():
-            runs: dict[str, list[str]] = {}
-            for done in (done for variant in variants for done in variant.done.values()):
-                for value in dict.fromkeys(map(read, done.result.environments)):
-                    runs.setdefault(value, []).append(done.folder.run.label)
-            usual, *others = sorted(runs, key=lambda value: -len(runs[value])) or [""]
-            for other in others:
-                notes.append(
-                    f"{group} mixes {facet}. Most runs used {usual}, "
-                    f"but these trained wholly or partly with {other}: {first_few(runs[other], MAX_NAMED)}."
-                )
-    return notes
-
-
-def eager_runs(sweep: Sweep) -> list[str]:
-    """Which runs went without CUDA graphs on a GPU, and why."""
-    return [
-        f"These runs trained without CUDA graphs, and so more slowly, because {why}: {labels}."
-        for why, labels in _runs_by(sweep, lambda environment: environment.why_eager).items()
-    ]
-
-
-def inexact_runs(sweep: Sweep) -> list[str]:
-    return [
-        f"These runs cannot be repeated or resumed to the bit, because {why} on a GPU: {labels}. "
-        "Their scores are as sound as any other run's."
-        for why, labels in _runs_by(sweep, lambda environment: environment.why_inexact).items()
-    ]
-
-
-def _runs_by(sweep: Sweep, reason: Callable[[Environment], str | None]) -> dict[str, str]:
-    runs: dict[str, list[str]] = {}
-    for done in sweep.finished():
-        for why in dict.fromkeys(filter(None, map(reason, done.result.environments))):
-            runs.setdefault(why, []).append(done.folder.run.label)
-    return {why: first_few(labels, MAX_NAMED) for why, labels in runs.items()}
 
 
 def method_section(sweep: Sweep) -> list[Block]:

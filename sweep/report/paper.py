@@ -1,14 +1,14 @@
-"""What goes into a paper as it is: the main table, and a paragraph of method."""
+"""A paper's main table, and our mAP beside Ultralytics'."""
 
 import statistics
-from collections.abc import Iterable
 from typing import Any
 
+from sweep.base.phrases import either
 from sweep.config.metrics import METRICS, SIZE_METRICS
 from sweep.report.collect import REVIEWED, Measure, gflops, params, reviewed, score
 from sweep.report.compare import BETTER, Comparison, Row
 from sweep.report.document import Table, number, points, with_interval
-from sweep.report.settled import in_points
+from sweep.report.frames import difference_cells
 from sweep.report.tables import latency, mean_cell, verdict_cell, versus
 
 TITLES = {"precision": "P", "recall": "R", "f1": "F1"}
@@ -32,15 +32,15 @@ def _whole_mean(row: Row, measure: Measure) -> float | None:
 def main_rows(comparison: Comparison) -> list[dict[str, Any]]:
     rows = []
     for row in comparison.rows:
-        gain, milliseconds = row.gain, latency(row.variant)
-        low, high = (gain and gain.interval()) or (None, None)
+        milliseconds = latency(row.variant)
         rows.append(
             {"label": row.variant.run.variant_label, "seeds": len(row.seeds)}
             | {name: _whole_mean(row, measure) for name, measure in _scores(comparison).items()}
             | {"params": round(row.mean(params) or 0) or None, "gflops": row.mean(gflops)}
             | {"megabytes": row.mean(reviewed("megabytes")), "fps": 1000 / milliseconds if milliseconds else None}
             | {"metric": comparison.metric, "std": row.std(score(comparison.metric))}
-            | {"delta": gain and gain.value, "delta_low": low, "delta_high": high, "verdict": row.verdict()}
+            | difference_cells("delta", row.gain)
+            | {"verdict": row.verdict()}
             | {name: _whole_mean(row, reviewed(name)) for name in REVIEWED if name.startswith("ultralytics")}
         )
     return rows
@@ -81,7 +81,7 @@ def _note(comparison: Comparison) -> str:
         f"Means over seeds, ± their standard deviation. Δ is in {METRICS[comparison.metric].title}, with its 95% "
         "interval, and bold marks an established gain. APs follow COCO's protocol. P, R and F1 are Ultralytics', at "
         "IoU 0.5 and the confidence with the best F1. MB is the weights file in fp32; in fp16 it is half that. FPS is "
-        f"for the network alone, without NMS, at batch 1, {_either(sizes)} px and fp32, on {_either(devices)}."
+        f"for the network alone, without NMS, at batch 1, {either(sizes)} px and fp32, on {either(devices)}."
     ]
     if len(devices) > 1 or len(sizes) > 1:
         sentences.append("The runs were not all timed under the same conditions, so their FPS cannot be compared.")
@@ -104,67 +104,8 @@ def _drift(comparison: Comparison) -> float | None:
 
 
 def stock_table(comparison: Comparison) -> Table:
-    names = ("map50", "ultralytics_map50", "map", "ultralytics_map")
-    rows = [row for row in main_rows(comparison) if row["ultralytics_map"] is not None]
-    cells = [[row["label"], *(points(row[name]) for name in names)] for row in rows]
+    measures = score("map50"), reviewed("ultralytics_map50"), score("map"), reviewed("ultralytics_map")
+    means = {row: [_whole_mean(row, measure) for measure in measures] for row in comparison.rows}
+    cells = [[row.variant.run.variant_label, *map(points, found)] for row, found in means.items() if None not in found]
     header = ["Variant", "mAP50", "mAP50, yolo val", "mAP50-95", "mAP50-95, yolo val"]
     return Table("Our mAP beside the one that Ultralytics prints for the same weights", header, cells, note=WHY_TWO)
-
-
-def _either(values: Iterable[object], word: str = "or") -> str:
-    *first, last = dict.fromkeys(map(str, values))
-    return f"{', '.join(first)} {word} {last}" if first else last
-
-
-def method_paragraph(comparison: Comparison) -> str:
-    sweep = comparison.sweep
-    finished, title = sweep.finished(), METRICS[comparison.metric].title
-    specs = [variants[0].spec for variants in sweep.groups.values()]
-    recipes, used = [spec.train for spec in specs], [found for done in finished for found in done.result.environments]
-    baselines = [done.result for variants in sweep.groups.values() for done in variants[0].done.values()]
-    optimizers = (f"{r.optimizer} (initial rate {r.lr0:g})" for r in baselines or [finished[0].result])
-    starts = ("from pretrained weights" if recipe.pretrained else "from scratch" for recipe in recipes)
-    counts = sorted({len(row.seeds) for row in comparison.rows if row.seeds})
-    seeds = f"{counts[0]} to {counts[-1]} seeds" if counts[1:] else f"{counts[0]} seed{'s' if counts[0] > 1 else ''}"
-    gates = [
-        "as the identity" if insert.start == "identity" else "at random"
-        for run in sweep.manifest.runs
-        for insert in run.spec.inserts
-    ]
-    software = [
-        f"{name} {_either(found.versions[name] for found in used if name in found.versions)}"
-        for name in used[0].versions
-    ]
-    sentences = [
-        f"We trained {_either((spec.model for spec in specs), 'and')} {_either(starts)} for "
-        f"{_either(r.epochs for r in recipes)} epochs at {_either(r.imgsz for r in recipes)} px, with batch "
-        f"{_either(r.batch for r in recipes)} and {_either(optimizers)}, without early stopping.",
-        f"Each model was trained with {seeds}. Within a seed, a baseline and its variants shared their initial weights "
-        "and their batches, as far as their layers and recipes allowed.",
-        *([f"Inserted modules started {_either(gates)}."] if gates else []),
-        "We scored the EMA weights of the epoch with the highest validation mAP50-95, by COCO's protocol.",
-        *([_tests(comparison, title)] if counts[-1] > 1 and comparison.correction.count else []),
-        f"Training ran on {_either((found.profile.name for found in used), 'and')}, with {_either(software, 'and')}.",
-    ]
-    return " ".join(sentences)
-
-
-def _tests(comparison: Comparison, title: str) -> str:
-    count, looks = comparison.correction.count, comparison.looks([row.variant for row in comparison.rows])
-    family = f"{count} comparisons" if count > 1 else "one comparison"
-    sentences = [
-        f"Differences in {title} from {comparison.against or 'the baseline'} were tested by t tests with seeds as "
-        "blocks, and are given with 95% intervals."
-    ]
-    if len(comparison.rounds) < len(comparison.groups):
-        sentences.append(f"The level was 5% on both sides together, with Holm's correction for {family}.")
-        if looks:
-            sentences.append(
-                "Seeds that were added after a first analysis had a further 2.5% on each side (Lan-DeMets)."
-            )
-    if gains := [in_points(rounds.settling.gain) for rounds in comparison.rounds.values()]:
-        sentences.append(
-            f"Seeds were added one at a time until a gain was established or one of {_either(gains)} was out of reach, "
-            f"with Lan-DeMets error spending that holds 5% on one side over all rounds and {family}."
-        )
-    return " ".join(sentences)

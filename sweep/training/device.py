@@ -60,8 +60,9 @@ class Compute:
     profile: Profile
 
     @classmethod
-    def start(cls, device: str, profile: Profile, *, deterministic: bool) -> "Compute":
-        """Set this process up for training."""
+    def start(cls, device: str, profile: Profile | None = None, *, deterministic: bool) -> "Compute":
+        """Set this process up for training, by default with the profile that the device offers."""
+        profile = profile or offer_profile(device)
         torch.set_num_threads(profile.threads)
         if device == "cpu":
             os.environ["RAYON_NUM_THREADS"] = str(profile.threads)  # the evaluator's; the other cores have workers

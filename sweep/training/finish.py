@@ -2,6 +2,7 @@
 
 from sweep.base.files import write_atomically
 from sweep.data.image_cache import ImageCache
+from sweep.models.head import has_two_heads
 from sweep.models.shipping import weights_file
 from sweep.store.records import Result, Scores
 from sweep.store.run_folder import RunFolder
@@ -45,7 +46,7 @@ def finish(learner: Learner, checkpoints: Checkpoints, folder: RunFolder, cache:
         gates=gates,
         fresh_share=model.fresh_share,
         loaded_share=model.loaded_share,
-        has_two_heads=getattr(model.model[-1], "one2one_cv2", None) is not None,
+        has_two_heads=has_two_heads(model),
         environments=history.environments,
     )
     review(fused, folder, val, learner.compute, store)

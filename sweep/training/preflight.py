@@ -12,7 +12,7 @@ from sweep.planning import costs
 from sweep.planning.job import Checked, Job
 from sweep.planning.shares import MAX_SHARE
 from sweep.training.assign import PAIRS
-from sweep.training.device import Compute, is_out_of_memory, offer_profile, resolve_devices
+from sweep.training.device import Compute, is_out_of_memory, resolve_devices
 from sweep.training.evaluate import Evaluation
 from sweep.training.learner import Learner
 from sweep.training.stream import Batch
@@ -28,7 +28,7 @@ def check(job: Job, specs: Sequence[RunSpec], request: str | None) -> Checked:
     devices = resolve_devices(request) if request else []
     on_gpu = bool(devices) and "cpu" not in devices
     device = min(devices, key=lambda device: torch.cuda.mem_get_info(device)[0]) if on_gpu else "cpu"
-    compute = Compute.start(device, offer_profile(device), deterministic=specs[0].recipe.deterministic)
+    compute = Compute.start(device, deterministic=specs[0].recipe.deterministic)
     suspects = {kind: spec for spec in reversed(specs) if (kind := _what_may_fail(spec))}
     notes = [note for spec in reversed(suspects.values()) for note in try_model(spec, job, compute)]
     if on_gpu:
@@ -59,7 +59,7 @@ def check_memory(job: Job, specs: Sequence[RunSpec], device: str) -> None:
         gates = sum(len(change.layers) for change in spec.inserts)
         return costs.stock_size(spec, job.sources)[1] * side**2 * spec.recipe.batch, gates, -len(spec.recipe.freeze)
 
-    compute = Compute.start(device, offer_profile(device), deterministic=specs[0].recipe.deterministic)
+    compute = Compute.start(device, deterministic=specs[0].recipe.deterministic)
     hungriest = {
         (s.dataset, s.network.family, s.recipe.amp, *s.of_kind(Replace), *(c.attention for c in s.inserts)): s
         for s in sorted(specs, key=appetite)

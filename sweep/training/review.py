@@ -29,7 +29,7 @@ from sweep.store.records import CURVE_POINTS, SHOWN_CONFIDENCE, Review, Sample, 
 from sweep.store.run_folder import RunFolder
 from sweep.store.sweep_folder import SweepStore
 from sweep.training import measure
-from sweep.training.device import Compute, offer_profile, resolve_devices
+from sweep.training.device import Compute, resolve_devices
 from sweep.training.heat import heat_map
 from sweep.training.stream import Batch, ValidationStream
 from sweep.training.suppress import detections_in, found_on_device
@@ -131,7 +131,7 @@ def _write_samples(split: Split, indices: list[int], store: SweepStore, fingerpr
 def review_weights(job: Job, runs: Sequence[Run], request: str) -> list[str]:
     """Of finished runs that have no such records. Returns why any could not be made."""
     device, store, notes = resolve_devices(request if torch.cuda.is_available() else "cpu")[0], SweepStore(job.out), []
-    compute = Compute.start(device, offer_profile(device), deterministic=True)
+    compute = Compute.start(device, deterministic=True)
     for folder in store.folders(runs):
         spec = folder.run.spec
         val = SplitImages(job.dataset_of(spec).splits["val"], spec.recipe.imgsz, 0)

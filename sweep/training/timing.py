@@ -13,7 +13,7 @@ import torch
 from sweep.config.spec import RunSpec
 from sweep.data.image_cache import SplitImages
 from sweep.planning.job import Job, Timing
-from sweep.training.device import Compute, offer_profile
+from sweep.training.device import Compute
 from sweep.training.evaluate import Evaluation
 from sweep.training.graphs import Recorder, recorder_for
 from sweep.training.learner import Learner
@@ -27,7 +27,7 @@ SAMPLE_CACHE_BYTES = 2**28
 
 
 def time_run(job: Job, spec: RunSpec, device: str, why_eager: str | None = None) -> Timing:
-    compute = Compute.start(device, offer_profile(device), deterministic=spec.recipe.deterministic)
+    compute = Compute.start(device, deterministic=spec.recipe.deterministic)
 
     def seconds(work: Callable[[], object]) -> float:
         start = time.perf_counter()

@@ -31,7 +31,7 @@ def try_model(spec: RunSpec, job: Job, compute: Compute) -> list[str]:
     data = job.dataset_of(spec).audit
     # Bare, since a fade-in would hide a module that passes no gradient.
     bare = tuple(c.model_copy(update={"start": "random"}) if isinstance(c, Insert) else c for c in spec.changes)
-    with _blaming(spec, job):
+    with _explaining(spec, job):
         model = build_model(spec.model_copy(update={"changes": bare}), data.names, job.sources)
     _check_freeze(model, spec)
     if not (spec.modules or spec.network.model_file):
@@ -39,7 +39,7 @@ def try_model(spec: RunSpec, job: Job, compute: Compute) -> list[str]:
     compute.place(model)
     with watching_exactness() as inexact:
         _try_passes(model, spec, data, job, compute)
-    with _blaming(spec, job):
+    with _explaining(spec, job):
         notes = _needs_of_weights(model, spec, job)
     return notes + [f"{_title(spec, job)} cannot resume exactly on a GPU, since {why}." for why in inexact[:1]]
 
@@ -63,14 +63,16 @@ def _try_passes(model: DetectionModel, spec: RunSpec, data: Audit, job: Job, com
         return head_outputs(model, compute.as_input(pixels), precision)
 
     for side in {sizes[0], sizes[-1]}:
-        with _blaming(spec, job, f"in training at {side} px in {str(precision).removeprefix('torch.')}"):
+        with _explaining(spec, job, f"in training at {side} px in {str(precision).removeprefix('torch.')}"):
             _check_gradients(model, lambda: forward(min(recipe.batch, images, 2), side, side))  # noqa: B023
     if images % recipe.batch == 1:
         nearby = (recipe.batch + sign * distance for distance in count(1) for sign in (-1, 1))
         batch = next(size for size in nearby if size > 1 and images % size != 1)
-        with _blaming(spec, job, f"on the last batch of {images:,} images, which is one image. Pass --batch {batch}"):
+        with _explaining(
+            spec, job, f"on the last batch of {images:,} images, which is one image. Pass --batch {batch}"
+        ):
             forward(1, sizes[0], sizes[0])
-    with _blaming(spec, job, "in validation, where images are not square"), torch.no_grad():
+    with _explaining(spec, job, "in validation, where images are not square"), torch.no_grad():
         model.eval()
         forward(1, recipe.imgsz - stride, recipe.imgsz + stride)
 
@@ -119,7 +121,7 @@ def _title(spec: RunSpec, job: Job) -> str:
 
 
 @contextmanager
-def _blaming(spec: RunSpec, job: Job, when: str = "") -> Iterator[None]:
+def _explaining(spec: RunSpec, job: Job, when: str = "") -> Iterator[None]:
     """An error inside is a user's module's, at its last line on the way there."""
     try:
         yield

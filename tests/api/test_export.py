@@ -1,12 +1,14 @@
 import io
 import os
+import shutil
 import subprocess
 import sys
 
 import pytest
 import torch
+from ultralytics import YOLO
+from ultralytics.nn.tasks import DetectionModel
 
-from sweep.api.export import choose_best
 from sweep.base.errors import InputError
 from sweep.config.attentions import ATTENTIONS
 from sweep.config.families import BACKBONE
@@ -14,6 +16,7 @@ from sweep.models.gates import GATE
 from sweep.models.head import decode, head_outputs
 from sweep.models.shipping import weights_file
 from sweep.planning.job import OnnxSettings
+from sweep.report.best import choose_best
 from sweep.report.collect import collect
 from sweep.report.compare import compare
 from tests.report.made_up import made_up_sweep
@@ -48,6 +51,18 @@ def test_a_file_that_is_there_is_replaced_only_by_force(unbroken, tmp_path):
     assert file.read_text() == "mine"
     cli("export", unbroken, CA, "--to", file, "--force")
     assert file.read_bytes() == (run_folder(unbroken, CA) / "best.pt").read_bytes()
+
+
+def test_released_weights_are_exported_with_the_guard_against_stock_training(unbroken, tmp_path):
+    best = run_folder(shutil.copytree(unbroken, tmp_path / "out"), CA) / "best.pt"
+    stored = torch.load(best, weights_only=False)
+    del stored["model"].yaml["backbone"][0]
+    torch.save(stored, best)
+    cli("export", tmp_path / "out", CA, "--to", tmp_path / "win.pt")
+    model, image = YOLO(tmp_path / "win.pt").model, torch.rand(1, 3, 64, 64)
+    assert torch.equal(model(image)[0], stored["model"](image)[0])
+    with pytest.raises(KeyError, match="ca-sweep run --from"):
+        DetectionModel(model.yaml, verbose=False)
 
 
 def test_weights_work_where_ca_sweep_is_not_installed(trained, tmp_path):

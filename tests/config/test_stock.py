@@ -41,3 +41,15 @@ def test_all_that_cannot_be_honoured_is_refused_at_once(tmp_path):
         read(tmp_path, **ARGS | {"rect": True, "patience": 20, "batch": -1, "model": "runs/last.pt", "fraction": 0.5})
     keys = [line.split(": ")[1].split()[0] for line in str(error.value).splitlines()]
     assert sorted(keys) == ["train.batch", "train.fraction", "train.model", "train.patience", "train.rect"]
+
+
+def test_stock_key_under_grid_is_taken_as_under_train(tmp_path):
+    plain = read(tmp_path, data="demo").as_written()
+    assert read(tmp_path, data="demo", grid={"patience": 0, "rect": False, "save": True}).as_written() == plain
+    with pytest.raises(InputError, match="rect is refused: rectangular"):
+        read(tmp_path, data="demo", grid={"rect": [False, True]})
+
+
+def test_datasets_yaml_given_as_the_config_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"describes a dataset.* after --data"):
+        read(tmp_path, train="images/train", val="images/val", names=["a"])

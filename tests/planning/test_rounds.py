@@ -1,20 +1,24 @@
 """Rounds and looks, over folders whose scores are made up."""
 
 import json
+import pickle
 import re
 import zlib
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 import sweep
-from sweep.api.export import choose_best
 from sweep.api.pipeline import begin
+from sweep.backends import slurm_task
+from sweep.base.errors import InputError
+from sweep.report.best import choose_best
 from sweep.report.collect import collect
 from sweep.report.compare import compare
 from sweep.report.compose import in_brief
 from tests.report.made_up import finish
-from tests.support import cli, plan_of, write_yolo
+from tests.support import cli, plan_of, write, write_yolo
 
 R4, R8, R16, R32 = (f"yolo11n-ca-r{ratio}" for ratio in (4, 8, 16, 32))
 
@@ -64,6 +68,17 @@ def test_hopeless_variant_is_dropped_at_once_and_a_gain_is_established(folder):
     assert "flatters a winner" in text
     assert "--settle" not in text
     assert choose_best(comparison, None)[0].run.variant_label == R8
+
+
+def test_round_that_cannot_be_submitted_leaves_queued_runs_alone(folder, monkeypatch):
+    plan = plan_of(go(folder, {R8: 0.012}, settle=1, rounds=1).sweep.store.path)
+    write(plan.store.slurm_plan_file, pickle.dumps(plan))
+    ahead, *others = plan.store.folders(plan.left())
+    monkeypatch.setattr(slurm_task, "queued", lambda store: {ahead.run.run_id: "a job"})
+    monkeypatch.setattr(slurm_task, "submit", Mock(side_effect=InputError("sbatch refused")))
+    slurm_task._next_round(plan.store)
+    assert ahead.failure() is None
+    assert {found.failure() for found in others} == {"a job could not submit the next round: sbatch refused"}
 
 
 def test_tables_are_the_same_whatever_was_trained_ahead_or_is_typed_again(folder, tmp_path_factory):

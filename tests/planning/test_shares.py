@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sweep.planning.plan import tasks_of
+from sweep.planning.cutting import tasks_of
 from sweep.planning.shares import MAX_SHARE, Task, cut, filled, finish_time, lower_bound
 from tests.support import plan_of
 

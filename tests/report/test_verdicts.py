@@ -10,14 +10,14 @@ import pandas as pd
 import pytest
 
 import sweep
-from sweep.api.export import choose_best
 from sweep.api.pipeline import begin
+from sweep.report.best import choose_best
 from sweep.report.collect import collect
 from sweep.report.compare import compare
 from sweep.store.sweep_folder import SweepStore
 from tests.report.made_up import made_up_sweep
 from tests.report.test_write import report
-from tests.support import ROOT, cli, outcome, plan_of, rows, write, write_yolo
+from tests.support import cli, outcome, plan_of, rows, write, write_yolo
 
 CA = [f"yolo11n-ca-r{ratio}" for ratio in (4, 8, 16, 32)]
 
@@ -54,15 +54,21 @@ def test_narrowed_grid_limits_what_trains_and_keeps_the_tables_and_the_correctio
     assert [run.label for run in planned.left()] == ["yolo11n-baseline-lr0=0.02-s7", "yolo11n-ca-r16-lr0=0.02-s7"]
 
 
-def test_released_folder_that_was_narrowed_is_reported_whole(tmp_path):
-    out = shutil.copytree(ROOT / "results/bccd", tmp_path / "out")
+def test_released_folder_that_was_narrowed_is_reported_whole(release, tmp_path):
+    out = shutil.copytree(release / "results/bccd", tmp_path / "out")
     manifest = json.loads((out / "sweep.json").read_text())
     manifest["runs"] = [
         run for run in manifest["runs"] if run["spec"]["ratio"] in (None, 16) and run["spec"]["size"] == "n"
     ]
     write(out / "sweep.json", json.dumps(manifest))
-    whole, narrowed = (sweep.load(folder).summary.set_index("label") for folder in (ROOT / "results/bccd", out))
+    whole, narrowed = (sweep.load(folder).summary.set_index("label") for folder in (release / "results/bccd", out))
     pd.testing.assert_frame_equal(narrowed.loc[whole.index], whole)
+
+
+def test_interval_that_excludes_zero_is_not_called_noise(release):
+    printed = repr(sweep.load(release / "results/bccd"))
+    assert "(95% interval -5.76 to -0.53), which is not established once the sweep's 10 comparisons" in printed
+    assert "(95% interval -5.49 to +0.37), which is within the noise" in printed
 
 
 def test_other_start_and_edited_module_are_further_variants_and_are_disclosed(tmp_path):

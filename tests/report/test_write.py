@@ -191,3 +191,14 @@ def test_users_claim_across_an_axis_is_supported(tmp_path):
     assert "| slower | supported |" in report(store)[0]
     write(file, "source: me\nclaims: [{text: x, checks: [{measure: map, of: ca-r8}]}]")
     assert "mine.yaml: claims.checks: a check needs exactly one" in cli("plan", store.path, status=2).stderr
+
+
+def test_claim_waits_for_its_runs_and_allows_for_seeds_added_later(tmp_path):
+    check = "{measure: map, of: ca-r8, minus: baseline, above: 0}"
+    file = write(tmp_path / "mine.yaml", f"source: me\nclaims:\n- {{text: gains, model: yolo11n, checks: [{check}]}}")
+    sweep = {"gains": {"yolo11n-ca-r8": 0.1}, "claims": str(file), "grid__ratio": 8}
+    assert "| gains | undecided |" in report(made_up_sweep(tmp_path, **sweep, missing=["yolo11n-ca-r8-s2"]))[0]
+    assert "| gains | supported |" in report(made_up_sweep(tmp_path, **sweep))[0]
+    text = report(made_up_sweep(tmp_path, **sweep, seeds="0,1,2,3"))[0].replace("+", "")
+    in_table = re.search(r"\| yolo11n-ca-r8 \|.* \| (\S+ \[.*\])", text.replace("*", ""))[1]
+    assert f"| above 0 | {in_table} | supported |" in text

@@ -7,12 +7,13 @@ import json
 import os
 import shutil
 import signal
-import subprocess
 
 import pandas as pd
 import pytest
 
 import sweep
+from sweep.config.reader import load_config
+from sweep.store.sweep_folder import SweepStore
 from tests.support import (
     ONE_CORE,
     ROOT,
@@ -20,6 +21,7 @@ from tests.support import (
     plan_of,
     rows,
     run_folder,
+    runs_of,
     snapshot,
     started,
     statuses,
@@ -87,13 +89,9 @@ def test_migration_survives_a_kill_on_either_side_of_its_one_write(released, tmp
     assert not [*released.glob(".*sweep.json*.tmp")]
 
 
-def test_half_done_sweep_of_the_released_code_goes_on_from_its_checkpoints(tiny, tmp_path):
-    archive = subprocess.run(["git", "archive", "66fabc9", "sweep"], cwd=ROOT, capture_output=True)
-    if archive.returncode:
-        pytest.skip("needs the repository's history")
-    shutil.unpack_archive(write(tmp_path / "old.tar", archive.stdout), tmp_path / "old")
-    out, env = tmp_path / "out", ONE_CORE | {"PYTHONPATH": str(tmp_path / "old")}
-    with started("run", tiny, "--epochs", 4, "--out", out, env=env, cwd=tmp_path / "old") as process:
+def test_half_done_sweep_of_the_released_code_goes_on_from_its_checkpoints(tiny, release, tmp_path):
+    out, env = tmp_path / "out", ONE_CORE | {"PYTHONPATH": str(release)}
+    with started("run", tiny, "--epochs", 4, "--out", out, env=env, cwd=release) as process:
         wait_until(lambda: len([*out.glob("runs/*/checkpoint.pt")]) == 2)
         os.killpg(process.pid, signal.SIGKILL)
     folders = sorted(out.glob("runs/*"))
@@ -120,3 +118,19 @@ def test_released_folder_keeps_its_start_when_its_first_command_is_typed_again(t
         assert "2 runs, 0 to train, in results/squares\n" in shown.stderr
         assert "Gates with a random start" in shown.stdout
     assert plan_of(None, data=str(data), out="new").runs[1].spec.insert.start == "identity"
+
+
+@pytest.mark.parametrize("name", ["results/bccd", "results/bccd/identity"])
+def test_released_study_opens_whole(release, name):
+    stored, results = pd.read_csv(release / name / "runs.csv"), sweep.load(release / name)
+    columns = ["run_id", "state", "params", "map", "map50", "ap_s", "test_map", "weights_sha256"]
+    pd.testing.assert_frame_equal(results.runs[columns], stored[columns], check_dtype=False)
+    assert len(results.epochs) == 30 * len(stored)
+
+
+def test_released_configs_name_the_runs_that_they_named(release):
+    for file in release.glob("configs/*.yaml"):
+        assert load_config(file, {"data": "demo"})[0].grid.size
+    config = load_config(release / "configs/bccd.yaml", {"data": "demo", "train.gate_init": "random"})[0]
+    manifest = SweepStore(release / "results/bccd").manifest()
+    assert tuple(runs_of(config, manifest.dataset.fingerprint)) == manifest.runs
