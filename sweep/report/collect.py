@@ -26,6 +26,12 @@ class Finished:
         return read_epochs(self.folder)
 
     @cached_property
+    def maps(self) -> NDArray[np.float64]:
+        """By epoch, and empty if they are lost. Every run is asked for these, and a frame takes ten times as long."""
+        lines = self.folder.epochs_text().splitlines()[1:]
+        return np.loadtxt(lines, delimiter=",", usecols=EPOCH_COLUMNS.index("map"), ndmin=1) if lines else np.empty(0)
+
+    @cached_property
     def review(self) -> Review | None:
         return self.folder.review()
 
@@ -46,7 +52,7 @@ def score(metric: str) -> Measure:
 
 def last_score(metric: str) -> Measure:
     def read(done: Finished) -> float | None:
-        return done.result.map_last if metric == "map" else float(done.epochs[metric].iloc[-1])
+        return done.result.map_last if metric == "map" else float(done.folder.last_epoch().get(metric) or math.nan)
 
     return read
 

@@ -3,6 +3,8 @@
 import statistics
 from collections.abc import Callable, Iterator
 
+import numpy as np
+
 from sweep.config.metrics import METRICS, SIZE_METRICS
 from sweep.report.collect import (
     Measure,
@@ -183,18 +185,13 @@ def ratio_table(comparison: Comparison) -> Table:
 
 
 def convergence_table(group: str, rows: list[Row]) -> Table:
-    baseline, cells = rows[0].variant, []
+    baseline, cells = rows[0].variant.done, []
     for row in rows:
-        pairs = (
-            (seed, row.variant.done[seed], baseline.done[seed]) for seed in row.variant.done if seed in baseline.done
-        )
-        seeds = [seed for seed, *runs in pairs if all(done.epochs["map"].notna().any() for done in runs)]
-        firsts = []
-        for seed in seeds:
-            epochs = row.variant.done[seed].epochs
-            firsts += epochs["epoch"][epochs["map"] >= baseline.done[seed].epochs["map"].iloc[-1]].tolist()[:1]
+        pairs = [(done.maps, baseline[seed].maps) for seed, done in row.variant.done.items() if seed in baseline]
+        reached = [np.flatnonzero(own >= theirs[-1]) + 1 for own, theirs in pairs if len(own) and len(theirs)]
+        firsts = [int(epochs[0]) for epochs in reached if len(epochs)]
         mean = statistics.mean(firsts) if firsts else None
-        cells.append([row.variant.name, number(mean, ".1f"), f"{len(firsts)} of {len(seeds)}"])
+        cells.append([row.variant.name, number(mean, ".1f"), f"{len(firsts)} of {len(reached)}"])
     header = ["Variant", "First epoch, mean", "Seeds that reach it"]
     return Table(f"{group}: epochs to reach the baseline's last mAP50-95", header, cells)
 
