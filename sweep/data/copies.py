@@ -3,7 +3,9 @@
 import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache, lru_cache, partial
 from itertools import compress, product
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +26,7 @@ CELL_SLACK, EDGE_SLACK, OWN_EDGE_SLACK = 12, 0.02, 0.2
 # And once both are blurred: in grey levels on average and at the worst place, beyond what resizing shifts, in pixels.
 MEAN_SLACK, WORST_SLACK, SHIFT = 1.2, 14.0, 0.7
 COMPARED_SIDE, BLUR = 512, 1.5
+KEPT_BLURRED = 256  # held-out images, of up to a megabyte each
 
 
 def photo_of(file: str) -> str:
@@ -60,15 +63,21 @@ def _copies_among(asked: NDArray[np.int64], mine: "_Images", theirs: "_Images") 
     tree = KDTree(np.concatenate([theirs.features(turn)[theirs.with_boxes] for turn in TURNS]))
     nearest = tree.query(mine.features(TURNS[0])[asked], CANDIDATES, eps=1, p=np.inf, distance_upper_bound=2)[1]
 
+    held_out = lru_cache(KEPT_BLURRED)(_blurred)
+
     def is_copy(index: int, candidates: NDArray[np.int64]) -> bool:
         turns, places = np.divmod(candidates[candidates < tree.n], len(theirs.with_boxes))
-        return any(
-            _same_boxes(mine, index, theirs, other, TURNS[turn])
-            and _same_pixels(mine.split.files[index], theirs.split.files[other], TURNS[turn])
-            for other, turn in zip(theirs.with_boxes[places], turns, strict=True)
-        )
+        own = cache(partial(_blurred, mine.split.files[index], TURNS[0]))
+        for other, turn in zip(theirs.with_boxes[places], map(TURNS.__getitem__, turns), strict=True):
+            if _same_boxes(mine, index, theirs, other, turn):
+                size = _compared_size(mine.split.sizes[index], theirs.split.sizes[other], turn)
+                if _same_pixels(own(size), held_out(theirs.split.files[other], turn, size)):
+                    return True
+        return False
 
-    indices, nearest = (values[nearest[:, 0] < tree.n] for values in (asked, nearest))
+    # In the order of their nearest, since neighbours share their candidates.
+    order = np.argsort(nearest[:, 0])[: (nearest[:, 0] < tree.n).sum()]
+    indices, nearest = asked[order], nearest[order]
     with ThreadPoolExecutor(machine.cores()) as pool:
         return [*compress(indices, pool.map(is_copy, indices, nearest))]
 
@@ -116,14 +125,26 @@ def _same_boxes(mine: _Images, index: int, theirs: _Images, other: int, turn: Tu
     return bool(agree.any(0).all() and agree.any(1).all())
 
 
-def _same_pixels(first: str, second: str, turn: Turn) -> bool:
+def _compared_size(first: NDArray[np.int64], second: NDArray[np.int64], turn: Turn) -> tuple[int, ...]:
+    size = np.minimum(first, second[::-1] if turn[0] else second)
+    return tuple(np.ceil(size * min(COMPARED_SIDE / size.max(), 1)).astype(int).tolist())
+
+
+def _blurred(file: str, turn: Turn, size: tuple[int, ...]) -> NDArray[Any]:
     from sweep.data.pixels import cv2, read_image
 
-    one, other = (cv2.cvtColor(read_image(file)[0], cv2.COLOR_BGR2GRAY) for file in (first, second))
-    images = one, np.ascontiguousarray(_turned_pixels(other, turn))
-    size = np.min([image.shape[::-1] for image in images], 0)
-    size = np.ceil(size * min(COMPARED_SIDE / size.max(), 1)).astype(int).tolist()
-    small = (cv2.resize(image, size, interpolation=cv2.INTER_AREA).astype(np.float32) for image in images)
-    one, other = (cv2.GaussianBlur(image, (0, 0), BLUR) for image in small)
-    gap = (abs(one - other) - SHIFT * np.hypot(*np.gradient(np.pad(one, 1, "edge")))[1:-1, 1:-1]).clip(0)
+    grey = np.ascontiguousarray(_turned_pixels(cv2.cvtColor(read_image(file)[0], cv2.COLOR_BGR2GRAY), turn))
+    return cv2.GaussianBlur(cv2.resize(grey, size, interpolation=cv2.INTER_AREA).astype(np.float32), (0, 0), BLUR)
+
+
+def _same_pixels(one: NDArray[Any], other: NDArray[Any]) -> bool:
+    gap, padded = abs(one - other), np.pad(one, 1, "edge")
+
+    def shifted(part: NDArray[Any]) -> NDArray[Any]:
+        return SHIFT * np.hypot(*np.gradient(part))[1:-1, 1:-1]
+
+    y, x = np.unravel_index(gap.argmax(), gap.shape)
+    if gap[y, x] - shifted(padded[y : y + 3, x : x + 3]).item() > WORST_SLACK:  # which settles most pairs
+        return False
+    gap = (gap - shifted(padded)).clip(0)
     return bool(gap.mean() <= MEAN_SLACK and gap.max() <= WORST_SLACK)

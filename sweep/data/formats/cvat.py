@@ -36,8 +36,9 @@ def locate(path: Path, rules: Rules) -> Source | None:
                 raise foreign.refusal(file, "CVAT for video")
             labels = tree.iterfind("meta/*/labels/label")
             declared += [label.findtext("name") or "" for label in labels if _may_have_area(label)]
+            usual_subset = tree.findtext("meta/*/subset") or ""
             for image in tree.iterfind("image"):
-                subset, name = image.get("subset") or tree.findtext("meta/*/subset") or "", image.get("name", "")
+                subset, name = image.get("subset") or usual_subset, image.get("name", "")
                 words = [subset, *file.relative_to(root).with_suffix("").parts, *Path(name).parts[:-1]]
                 split = rules.split_named_by(words) or "train"
                 entry = finder.entry(f"{subset}/{name}".lstrip("/"), str(file), split)
