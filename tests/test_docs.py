@@ -1,5 +1,6 @@
 """The manual's examples and commands, as they are printed."""
 
+import json
 import os
 import re
 import shlex
@@ -21,6 +22,7 @@ FILES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md"), ROO
 PAGES = {file.relative_to(ROOT).as_posix(): file.read_text(encoding="utf-8") for file in sorted(FILES)}
 # A later option wins, so these turn any sweep into one short run on this machine.
 SHRINK = shlex.split("--seeds 0 --epochs 1 --imgsz 64 --batch 4 --device cpu --backend local")
+DATA = ("path/to/dataset", "/datasets/coco")
 ONE_RUN = shlex.split("--sizes n --set grid.attention=none")
 
 
@@ -42,11 +44,12 @@ def test_commands_run(page, tiny, unbroken, tmp_path, monkeypatch):
     for model in ("yolo11n", "yolo11s"):
         write(tmp_path / f"cache/weights/{model}.pt", (run_folder(unbroken, "*baseline*") / "best.pt").read_bytes())
     shutil.copytree(unbroken, "results/smoke")
-    for example in blocks(page, "yaml")[:1]:
-        write(tmp_path / "my.yaml", example.replace("/datasets/coco", str(data)))
+    for name in re.findall(r"\w+\.yaml", " ".join(blocks(page, "sh"))):
+        if blocks(page, "yaml"):
+            write(tmp_path / name, re.sub("|".join(DATA), str(data), blocks(page, "yaml")[0]))
     for line in lines(page):
         words = shlex.split(line, comments=True)
-        program, *arguments = (str(data) if word in ("path/to/dataset", "/datasets/coco") else word for word in words)
+        program, *arguments = (str(data) if word in DATA else word for word in words)
         if program == "make":
             assert subprocess.check_output(["make", "--dry-run", *arguments], cwd=ROOT)
         elif program.endswith("ca-sweep"):
@@ -57,7 +60,7 @@ def test_commands_run(page, tiny, unbroken, tmp_path, monkeypatch):
         elif program == "printf":
             subprocess.run(line, shell=True, check=True)
         else:
-            assert program in ("pip", "git"), f"no test runs `{line}`"
+            assert program in ("pip", "git", "source"), f"no test runs `{line}`"
 
 
 def run_small(command, *arguments):
@@ -68,16 +71,21 @@ def run_small(command, *arguments):
         cli(command, *arguments)
         return
     arguments = [word for word in arguments if word != "--detach"]
-    cli("plan", *(word for word in arguments if word != "--estimate"))
-    arguments += ["--ratios", "8"] if "--settle" in arguments else []
-    cli(command, *arguments, *SHRINK, *([] if {"--from", "ticks", "--settle"} & {*arguments} else ONE_RUN))
+    planned = json.loads(cli("plan", *(word for word in arguments if word != "--estimate"), "--json").stdout)
+    if any("changes" in run for run in planned["runs"]):
+        fewer = ["--set", "rows=CA"]
+    else:
+        fewer = [] if "--from" in arguments else ["--ratios", 8] if "settle" in planned else ONE_RUN
+    cli(command, *arguments, *SHRINK, *fewer)
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "yaml")])
 def test_yaml_example_is_accepted(page, tmp_path):
     for example in blocks(page, "yaml"):
         file = write(tmp_path / "example.yaml", example)
-        assert load_claims(str(file)).claims if "checks:" in example else load_config(file, {})[0].grid.size
+        assert (
+            load_claims(str(file)).claims if "checks:" in example else load_config(file, {"data": "demo"})[0].grid.size
+        )
 
 
 def test_python_example_predicts(tiny, unbroken, tmp_path, monkeypatch):
@@ -111,13 +119,15 @@ def test_make_help_lists_every_target():
     assert [line.split()[0] for line in shown.splitlines()] == targets
 
 
-def test_python_page_runs(tiny, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_python_runs(page, tiny, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     small = {"seeds": 0, "sizes": "n", "ratios": 8, "epochs": 1, "imgsz": 64, "device": "cpu", "pretrained": False}
     for name in ("run", "plan"):
         monkeypatch.setattr(sweep, name, partial(shrunk, getattr(sweep, name), small), raising=False)
-    shutil.copytree(tiny.parent / "data", "neu")
-    exec("\n".join(blocks("docs/python.md", "python")), names := {})
+    for folder in ("neu", DATA[0]):
+        shutil.copytree(tiny.parent / "data", folder)
+    exec("\n".join(blocks(page, "python")), names := {})
     assert list(names["results"].runs["state"]) == ["done", "done"]
 
 
