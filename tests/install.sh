@@ -57,6 +57,14 @@ import pandas
 scores = pandas.read_csv("results/smoke/runs.csv")["map50"]
 assert (scores > 0.5).all(), f"the smoke runs have not learned: {scores}"
 END
+ticks=(ticks --data demo --seeds 0 --epochs 1 --imgsz 64 --set rows=CA+P2)
+ca-sweep run "${ticks[@]}" >progress.txt 2>&1 || { cat progress.txt >&2; exit 1; }
+expect '✓ \| ✓' "$(cat results/ticks/report.md)"
+python - 2>progress.txt <<'END' || { cat progress.txt >&2; exit 1; }
+import sweep
+results = sweep.run(data="demo", ratios=8, seeds=0, epochs=1, imgsz=64)
+assert list(results.runs["state"]) == ["done", "done"]
+END
 expect '15 runs' "$(ca-sweep plan coco --data demo)"  # it reads the bundled claims too
 expect 'Wrote' "$(ca-sweep export results/smoke best)"
 expect "$refusal" "$(ca-sweep export results/smoke best --format onnx 2>&1)"

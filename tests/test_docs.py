@@ -82,10 +82,22 @@ def run_small(command, *arguments):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "yaml")])
 def test_yaml_example_is_accepted(page, tmp_path):
     for example in blocks(page, "yaml"):
-        file = write(tmp_path / "example.yaml", example)
-        assert (
-            load_claims(str(file)).claims if "checks:" in example else load_config(file, {"data": "demo"})[0].grid.size
-        )
+        assert is_accepted(write(tmp_path / "example.yaml", example))
+
+
+def is_accepted(file):
+    is_claims = "checks:" in file.read_text(encoding="utf-8")
+    return load_claims(str(file)).claims if is_claims else load_config(file, {"data": "demo"})[0].grid.size
+
+
+def test_released_manuals_examples_and_commands_are_still_good(release, tmp_path):
+    """A command that today's manual has too is run above. That of the study has an upgrade step."""
+    text = "\n".join(file.read_text(encoding="utf-8") for file in release.rglob("*.md"))
+    for example in re.findall(r"```yaml\n(.*?)```", text, re.DOTALL):
+        assert is_accepted(write(tmp_path / "example.yaml", example))
+    assert all(map(is_accepted, release.glob("configs/**/*.yaml")))
+    commands = set(re.findall(r"(?m)^\s*(?:\.venv/bin/)?(ca-sweep (?:run|plan|status|report|export|cancel) .*)", text))
+    assert {line for line in commands if "run bccd" not in line} <= {line for page in PAGES for line in lines(page)}
 
 
 def test_python_example_predicts(tiny, unbroken, tmp_path, monkeypatch):

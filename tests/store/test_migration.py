@@ -5,6 +5,7 @@ Its weights and figures are left out, and its dataset's path is made relative.
 
 import json
 import os
+import re
 import shutil
 import signal
 
@@ -12,7 +13,7 @@ import pandas as pd
 import pytest
 
 import sweep
-from sweep.config.reader import load_config
+from sweep.config.reader import load_config, parse_assignment
 from sweep.store.sweep_folder import SweepStore
 from tests.support import (
     ONE_CORE,
@@ -128,9 +129,10 @@ def test_released_study_opens_whole(release, name):
     assert len(results.epochs) == 30 * len(stored)
 
 
-def test_released_configs_name_the_runs_that_they_named(release):
-    for file in release.glob("configs/*.yaml"):
-        assert load_config(file, {"data": "demo"})[0].grid.size
-    config = load_config(release / "configs/bccd.yaml", {"data": "demo", "train.gate_init": "random"})[0]
+def test_upgrade_step_gives_the_released_study(release):
+    (step,) = re.findall(r"`--sizes n,s (.*?)`", (ROOT / "CHANGELOG.md").read_text(encoding="utf-8"))
+    flags = dict(map(parse_assignment, step.split()[1::2])) | {"data": "demo", "grid.size": "n,s"}
+    config = load_config(ROOT / "configs/bccd.yaml", flags)[0]
+    assert config.settle is config.budget is None
     manifest = SweepStore(release / "results/bccd").manifest()
     assert tuple(runs_of(config, manifest.dataset.fingerprint)) == manifest.runs
