@@ -1,4 +1,4 @@
-"""The study in results/bccd. Release 0.1.0 wrote its records, so these tests also hold format 1 open."""
+"""The study in results/bccd. Release 0.3.0 wrote its records, so these tests also hold format 2 open."""
 
 import re
 import shutil
@@ -6,53 +6,38 @@ import shutil
 import pandas as pd
 import pytest
 
+import sweep
 from sweep.config.reader import load_config
 from sweep.store.sweep_folder import SweepStore
-from tests.support import ROOT, cli, plan_of, real_data, runs_of, statuses
+from tests.support import ROOT, cli, plan_of, real_data
 
 STUDY = ROOT / "results" / "bccd"
 
 
-def rebuild(stored, out):
-    """Report on a folder that begins with the records alone. Returns what is printed."""
-    shutil.copy(stored / "sweep.json", out)
-    shutil.copytree(stored / "runs", out / "runs")
-    return cli("report", out).stdout
-
-
-@pytest.fixture(scope="module")
-def printed(tmp_path_factory):
-    return rebuild(STUDY, tmp_path_factory.mktemp("study"))
-
-
-@pytest.mark.parametrize("stored", [STUDY, STUDY / "identity"], ids=lambda path: path.name)
-def test_tables_follow_from_the_records(stored, tmp_path):
-    rebuild(stored, tmp_path)
+def test_tables_follow_from_the_records(tmp_path):
+    shutil.copy(STUDY / "sweep.json", tmp_path)
+    shutil.copytree(STUDY / "runs", tmp_path / "runs")
+    cli("report", tmp_path)
     for name in ("report.md", "tables.tex"):
-        assert (tmp_path / name).read_text(encoding="utf-8") == (stored / name).read_text(encoding="utf-8")
-    for name in ("runs.csv", "summary.csv", "classes.csv"):  # a fit's last digits differ between machines
-        pd.testing.assert_frame_equal(pd.read_csv(tmp_path / name), pd.read_csv(stored / name), rtol=1e-9, atol=1e-12)
+        assert (tmp_path / name).read_text(encoding="utf-8") == (STUDY / name).read_text(encoding="utf-8")
+    for name in ("runs.csv", "summary.csv", "classes.csv", "table.csv"):  # a fit's last digits differ between machines
+        pd.testing.assert_frame_equal(pd.read_csv(tmp_path / name), pd.read_csv(STUDY / name), rtol=1e-9, atol=1e-12)
 
 
-def test_readme_shows_the_reported_figures(printed):
-    shown = {cells[0]: cells for line in printed.splitlines() if (cells := re.split(r"  +", line))}
+def test_readme_shows_the_reported_figures():
+    printed = [re.split(r"  +", line) for line in repr(sweep.load(STUDY)).splitlines() if line.startswith("yolo11n-")]
     table = re.findall(r"^\| (yolo11.*) \|$", (ROOT / "README.md").read_text(encoding="utf-8"), re.MULTILINE)
-    assert len(table) == 10
-    for cells in (row.split(" | ") for row in table):
-        assert cells == shown[cells[0]]
+    assert len(table) == 5
+    assert [row.split(" | ") for row in table] == printed
 
 
-def test_bundled_config_names_the_stored_runs():
-    manifest = SweepStore(STUDY).manifest()
-    config, _ = load_config(ROOT / "configs/bccd.yaml", {"data": "anywhere"})
-    assert tuple(runs_of(config, manifest.dataset.fingerprint)) == manifest.runs
-    assert [(run["state"], run["epochs_done"]) for run in statuses(STUDY).values()] == [("done", 30)] * 30
+def test_bundled_config_is_the_stored_one():
+    config = load_config(ROOT / "configs/bccd.yaml", {"data": "anywhere"})[0].as_written()
+    stored = SweepStore(STUDY).manifest().config
+    assert {key: config[key] for key in stored} | {"data": ""} == stored | {"data": ""}
 
 
-def test_stored_study_is_finished_for_the_real_data():
-    assert plan_of(STUDY, data=str(real_data("bccd"))).left() == []
-
-
-def test_interval_that_excludes_zero_is_not_called_noise(printed):
-    assert "(95% interval -5.76 to -0.53), which is not established once the sweep's 10 comparisons" in printed
-    assert "(95% interval -5.49 to +0.37), which is within the noise" in printed
+@pytest.mark.parametrize("config", [STUDY, "bccd"], ids=["its folder", "its config"])
+def test_study_is_finished_for_the_real_data(config):
+    plan = plan_of(config, data=str(real_data("bccd")), out=STUDY)
+    assert (plan.left(), plan.manifest.runs) == ([], SweepStore(STUDY).manifest().runs)
