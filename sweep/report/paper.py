@@ -83,6 +83,8 @@ def _note(comparison: Comparison) -> str:
         "IoU 0.5 and the confidence with the best F1. MB is the weights file in fp32; in fp16 it is half that. FPS is "
         f"for the network alone, without NMS, at batch 1, {either(sizes)} px and fp32, on {either(devices)}."
     ]
+    if any(row.reference and len(row.seeds) < len(row.reference.done) for row in comparison.rows):
+        sentences.append("Δ is over the seeds that both sides have, so it may not be the difference of the means.")
     if len(devices) > 1 or len(sizes) > 1:
         sentences.append("The runs were not all timed under the same conditions, so their FPS cannot be compared.")
     elif (drift := _drift(comparison)) is None:

@@ -17,6 +17,7 @@ from sweep.report.best import choose_best
 from sweep.report.collect import collect
 from sweep.report.compare import compare
 from sweep.report.compose import in_brief
+from sweep.report.paper import main_table
 from tests.report.made_up import finish
 from tests.support import cli, plan_of, write, write_yolo
 
@@ -67,6 +68,7 @@ def test_hopeless_variant_is_dropped_at_once_and_a_gain_is_established(folder):
     assert re.search(rf"It took {len(comparison.sweep.results)} runs .* a fixed design would take \d+ runs", text)
     assert "flatters a winner" in text
     assert "--settle" not in text
+    assert "may not be the difference of the means" in main_table(comparison).note
     assert choose_best(comparison, None)[0].run.variant_label == R8
 
 
