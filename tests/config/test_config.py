@@ -198,4 +198,4 @@ def test_each_metric_is_a_stored_score():
 @pytest.mark.parametrize("name", bundled_configs())
 def test_configs_that_repeat_published_work_name_the_random_start(name):
     config = load_config(Path(name), {"data": "demo"})[0]
-    assert config.train.gate_init == (None if name in ("smoke", "ticks") else "random")
+    assert config.train.gate_init == (None if name in ("smoke", "ticks", "bccd") else "random")
