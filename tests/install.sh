@@ -50,7 +50,7 @@ expect '^run report$' "$(offers ca-sweep r)"
 expect '^--ratios$' "$(offers ca-sweep run --ra)"
 
 ca-sweep run smoke "${@:2}" 2>progress.txt || { cat progress.txt >&2; exit 1; }
-if grep -vE '^(Training |[0-9]+ runs|Data: |  |yolo11n-)' progress.txt >&2; then echo "$how install: stray output" >&2; exit 1; fi
+if grep -vE '^(Scanning |Training |[0-9]+ runs|Data: |  |yolo11n-)' progress.txt >&2; then echo "$how install: stray output" >&2; exit 1; fi
 expect '^[0-9]+ done$' "$(ca-sweep status results/smoke)"
 python - <<'END'
 import pandas
