@@ -20,7 +20,7 @@ STAGES ?= tests search compile ours tuned default table
 # The installs compile nothing, which saves minutes. Each import would then take three times as long, unless it is cached.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help smoke test lint test-slurm test-install bench bench-commands bench-verdicts bench-settle gpu-wheels gpu-check
+.PHONY: help smoke test test-long lint test-slurm test-install bench bench-commands bench-verdicts bench-settle gpu-wheels gpu-check
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-15s %s\n", $$1, $$2}' Makefile
@@ -38,6 +38,9 @@ smoke: $(READY) ## Train a baseline and four ratios on generated data, and print
 
 test: $(READY) ## Run the tests; those that need a GPU skip without one
 	$(PY) -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal
+
+test-long: $(READY) ## Run the longest tests, which interrupt whole sweeps
+	$(PY) -m pytest --quiet --numprocesses 2 --dist worksteal -m long
 
 lint: $(READY) ## Check style, types and the order of imports
 	$(PY) -m ruff check .

@@ -123,6 +123,7 @@ def outputs(client, cell, interrupt=None):
                 interrupt = None
 
 
+@pytest.mark.long
 def test_notebook_shows_progress_saves_at_an_interrupt_and_shows_the_report(tiny, unbroken, tmp_path):
     (_, attention), flag = misbehaving_gate(tmp_path, "time.sleep(0.75)", after=2)
     cell = f"import sweep; sweep.run({str(tiny)!r}, out='out', grid={{'attention': {attention.partition('=')[2]!r}}})"

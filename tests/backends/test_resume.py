@@ -40,6 +40,7 @@ def saved_step(out, label):
     return torch.load(run_folder(out, label) / "checkpoint.pt", weights_only=True)["state"]["step"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("device", ["cpu", pytest.param("0", marks=pytest.mark.gpu)])
 def test_killed_sweep_ends_with_the_same_weights(tiny, tmp_path, device):
     options = ["--ratios", "4,8", "--epochs", KILLS + 2, "--device", device, "--set", "checkpoint_minutes=0.01"]

@@ -7,6 +7,8 @@ import re
 import signal
 import time
 
+import pytest
+
 from tests.support import (
     ONE_CORE,
     SCORES_FROM_WEIGHTS,
@@ -25,6 +27,7 @@ KILLS = int(os.environ.get("CA_SWEEP_TEST_KILLS", 1))
 CHANGES = {"A": {"attention": "ca", "ratio": 4}, "B": {"attention": "ca", "ratio": 8}}
 
 
+@pytest.mark.long
 def test_killed_rounds_on_other_devices_end_with_the_same_tables(tiny, tmp_path):
     hook, chance, out = with_hook(tmp_path, SCORES_FROM_WEIGHTS), random.Random(0), tmp_path / "killed"
     train = TINY["train"] | {"epochs": 1 + KILLS // 10, "close_mosaic": 0}

@@ -28,6 +28,7 @@ def finished(*arguments, env):
     return output + errors
 
 
+@pytest.mark.long
 def test_stopped_and_graphed_ends_as_unbroken_and_eager_after_a_failed_capture(tiny, tmp_path):
     eager = tmp_path / "eager"
     shown = finished(tiny, *SHORT, "--out", eager, env=with_hook(tmp_path / "refusing", EMULATED_GPU + NO_CAPTURE))
