@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from sweep.base.files import write_atomically
 from sweep.data.pixels import encode, resize
-from tests.support import write
 
 CLASSES = 80
 BOXES_AN_IMAGE = 7.2  # COCO 2017 has 860,000 boxes in 118,000 training images
@@ -53,9 +53,10 @@ def look_alikes(root: Path, train: int, val: int) -> Path:
         for index in range(count):
             pixels, (x, y) = part.copy(), random.integers(460, size=2)
             pixels[y : y + 12, x : x + 12] = 255
-            write(root / "images" / split / f"{index}.jpg", encode(pixels, ".jpg"))
-            write(root / "labels" / split / f"{index}.txt", "0 0.5 0.5 0.8 0.8")
-    return write(root / "data.yaml", "train: images/train\nval: images/val\nnc: 1\n")
+            write_atomically(root / "images" / split / f"{index}.jpg", encode(pixels, ".jpg"), sync=False)
+            write_atomically(root / "labels" / split / f"{index}.txt", "0 0.5 0.5 0.8 0.8", sync=False)
+    (root / "data.yaml").write_text("train: images/train\nval: images/val\nnc: 1\n")
+    return root / "data.yaml"
 
 
 def in_format(name: str, source: Path, root: Path, width: int, height: int) -> Path:
@@ -69,7 +70,7 @@ def in_format(name: str, source: Path, root: Path, width: int, height: int) -> P
                 *zip(rows[:, 0].astype(int).tolist(), (corners * ([width, height] * 2)).tolist(), strict=True)
             ]
         for file_name, text in {"COCO": _coco, "VOC": _voc, "CVAT": _cvat, "labelme": _labelme}[name](images):
-            write(folder / file_name, text)
+            (folder / file_name).write_text(text)
     return root
 
 

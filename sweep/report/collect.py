@@ -32,6 +32,10 @@ class Finished:
         return np.loadtxt(lines, delimiter=",", usecols=EPOCH_COLUMNS.index("map"), ndmin=1) if lines else np.empty(0)
 
     @cached_property
+    def last_epoch(self) -> dict[str, str]:
+        return self.folder.last_epoch()
+
+    @cached_property
     def review(self) -> Review | None:
         return self.folder.review()
 
@@ -52,7 +56,7 @@ def score(metric: str) -> Measure:
 
 def last_score(metric: str) -> Measure:
     def read(done: Finished) -> float | None:
-        return done.result.map_last if metric == "map" else float(done.folder.last_epoch().get(metric) or math.nan)
+        return done.result.map_last if metric == "map" else float(done.last_epoch.get(metric) or math.nan)
 
     return read
 
