@@ -53,9 +53,9 @@ test-slurm: $(READY) ## As root on Debian: install Slurm, start it on loopback, 
 		apt-get install -qq --no-install-recommends slurmctld slurmd slurm-client munge; }
 	$(PY) -m pytest --quiet -m slurm tests/backends
 
-test-install: ## Install from a wheel, and from git on the newest Python, and run small sweeps in each
-	PYTHON=$(PYTHON) tests/install.sh wheel & wheel=$$!; \
-		PYTHON=$(NEWEST_PYTHON) tests/install.sh git --ratios 8; git=$$?; wait $$wheel && exit $$git
+test-install: $(READY) ## Install from a wheel, then from git on the newest Python, and run small sweeps in each
+	PYTHON=$(PYTHON) tests/install.sh wheel
+	PYTHON=$(NEWEST_PYTHON) tests/install.sh git --ratios 8
 
 bench: $(READY) ## Time one grid on the CPU as ca-sweep, as stock Ultralytics, and as tuned stock
 	$(PY) -m benchmarks.compare cpu --data $(BCCD) $(BENCH)

@@ -17,6 +17,11 @@ export CA_SWEEP_CACHE=$work/cache
 "${PYTHON:-python3}" -m venv env
 PATH=$work/env/bin:$PATH
 
+# The CUDA libraries are half of an install, and the same for every Python, so the checkout's are linked and not copied.
+# If pip wants another version it removes the links, and leaves their targets alone.
+cuda=("$checkout"/.venv/lib/python*/site-packages/{nvidia,pynvml.py,nvidia_*.dist-info})
+[[ ! -d ${cuda[0]} ]] || cp --recursive --symbolic-link "${cuda[@]}" env/lib/python*/site-packages
+
 case $how in
   wheel)
     pip wheel --quiet --no-deps --wheel-dir dist "$checkout"
