@@ -13,7 +13,7 @@ GPU_PYTHON ?= $(if $(wildcard $(READY)),$(PY),python3)
 GPU_SITE := $(if $(wildcard $(READY)),,$(if $(wildcard .wheels),.wheels-site))
 GPU_RUN := $(if $(GPU_SITE),PYTHONPATH=$(CURDIR)/$(GPU_SITE) )$(GPU_PYTHON)
 # What a PyTorch image for Python 3.12 lacks, at the versions in .venv.
-GPU_LACKS := ultralytics ultralytics-thop hotcoco filelock platformdirs polars polars-runtime-32 \
+GPU_LACKS := ultralytics ultralytics-thop hotcoco filelock platformdirs \
 	pydantic pydantic-core annotated-types typing-inspection
 GPU_TESTS := tests/backends/test_resume.py $(addprefix tests/training/test_,graphs.py kernels.py learner.py)
 STAGES ?= tests search compile ours tuned default table

@@ -17,6 +17,7 @@ INERT = {
     *("keras", "optimize", "int8", "dynamic", "simplify", "opset", "workspace", "overlap_mask", "mask_ratio"),
     *("dropout", "auto_augment", "erasing", "crop_fraction", "label_smoothing", "copy_paste_mode", "pose", "kobj"),
     *("rle", "angle", "dis", "dlog", "dgrad", "dlam", "v5loader", "fl_gamma", "image_weights", "min_memory"),
+    "tile_overlap",
 }
 _OFF = ("false", "0", "0.0", "none")
 # key -> (the values that ask for nothing but what ca-sweep does anyway, why any other is refused)
@@ -24,6 +25,7 @@ REFUSED: dict[str, tuple[tuple[str, ...], str]] = {
     "time": (_OFF, "it makes the recipe depend on the hardware; set epochs"),
     "patience": (_OFF, "stopping some runs early spoils the comparison"),
     "rect": (_OFF, "rectangular training batches are not supported"),
+    "tile": (_OFF, "cut the images and their labels into tiles in the dataset"),
     "copy_paste": (_OFF, "it needs masks, and ca-sweep trains on boxes"),
     "single_cls": (_OFF, "merge the classes in the dataset"),
     "classes": (("none",), "leave the other classes out of the dataset"),

@@ -74,9 +74,16 @@ class Plan:
         return [folder.run for folder in self.store.folders(runs) if not folder.has_ended]
 
     def unreviewed(self) -> list[Run]:
-        """Finished runs that lack records which their weights can give."""
+        """Finished runs that lack records which their weights can give, or have them from another Ultralytics."""
         folders = self.store.folders([run for run in self.manifest.runs if run.spec.dataset in self.job.datasets])
-        return [f.run for f in folders if not f.is_reviewed and f.is_done and f.weights("best").exists()]
+        installed = machine.versions()["ultralytics"]
+        return [
+            folder.run
+            for folder in folders
+            if folder.weights("best").exists()
+            and folder.is_done
+            and not ((review := folder.review()) and review.ultralytics == installed and folder.has_views)
+        ]
 
     def size_of(self, run: Run) -> tuple[float, float]:
         return costs.stock_size(run.spec, self.job.sources)

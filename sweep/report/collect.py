@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from packaging.version import Version
 
 from sweep.config.spec import Run, RunSpec
 from sweep.store.records import EPOCH_COLUMNS, Manifest, Result, Review, State
@@ -17,9 +18,23 @@ from sweep.store.sweep_folder import SweepStore
 
 
 @dataclass(frozen=True)
+class Reviews:
+    """A sweep's figures of `yolo val`. Only the newest Ultralytics' count, so that no table mixes two measures."""
+
+    folders: list[RunFolder]
+
+    @cached_property
+    def by_run(self) -> dict[str, Review]:
+        found = {folder.run.run_id: review for folder in self.folders if (review := folder.review())}
+        newest = max({review.ultralytics for review in found.values()}, key=Version, default=None)
+        return {run_id: review for run_id, review in found.items() if review.ultralytics == newest}
+
+
+@dataclass(frozen=True)
 class Finished:
     folder: RunFolder
     result: Result
+    _reviews: Reviews
 
     @cached_property
     def epochs(self) -> pd.DataFrame:
@@ -35,9 +50,13 @@ class Finished:
     def last_epoch(self) -> dict[str, str]:
         return self.folder.last_epoch()
 
-    @cached_property
+    @property
     def review(self) -> Review | None:
-        return self.folder.review()
+        return self._reviews.by_run.get(self.folder.run.run_id)
+
+    @property
+    def has_views(self) -> bool:
+        return self.review is not None and self.folder.has_views
 
 
 def read_epochs(folder: RunFolder) -> pd.DataFrame:
@@ -134,6 +153,7 @@ def collect(store: SweepStore, manifest: Manifest | None = None) -> Sweep:
     manifest = manifest or store.manifest()
     aside = set(manifest.aside)
     folders = store.folders(manifest.runs)
+    reviews = Reviews(folders)
     states: dict[str, State] = {}
     results: dict[str, Result] = {}
     groups: dict[object, dict[object, Variant]] = {}
@@ -144,7 +164,7 @@ def collect(store: SweepStore, manifest: Manifest | None = None) -> Sweep:
         states[run.run_id] = folder.state()
         if states[run.run_id] == "done" and (result := folder.result()):
             results[run.run_id] = result
-            variant.done[run.spec.seed] = Finished(folder, result)
+            variant.done[run.spec.seed] = Finished(folder, result, reviews)
         elif cause := folder.failure():
             variant.failures[run.spec.seed] = cause
         elif run.run_id not in aside:

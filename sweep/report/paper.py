@@ -13,8 +13,8 @@ from sweep.report.tables import latency, mean_cell, verdict_cell, versus
 
 TITLES = {"precision": "P", "recall": "R", "f1": "F1"}
 WHY_TWO = (
-    "The two differ mostly because Ultralytics scores boxes that jut out of the image without clipping them, and a "
-    "little by how it sums up the precision-recall curve. Verdicts rest on ours, which equals pycocotools'."
+    "The two differ mostly because Ultralytics scores boxes that jut out of the image without clipping them. "
+    "Verdicts rest on ours, which equals pycocotools'."
 )
 MOST_DRIFT = 0.05
 
@@ -94,7 +94,7 @@ def _note(comparison: Comparison) -> str:
             f"The variants were not timed under the same load: the machine's own speed differed by {drift:.0%}."
         )
     if any(done.review is None for done in finished):
-        sentences.append("Some runs have no record of P, R, F1 and MB. `ca-sweep run` makes it from their weights.")
+        sentences.append("Some runs lack a current record of P, R, F1 and MB. `ca-sweep run` makes it from weights.")
     return " ".join(sentences)
 
 
@@ -110,4 +110,6 @@ def stock_table(comparison: Comparison) -> Table:
     means = {row: [_whole_mean(row, measure) for measure in measures] for row in comparison.rows}
     cells = [[row.variant.run.variant_label, *map(points, found)] for row, found in means.items() if None not in found]
     header = ["Variant", "mAP50", "mAP50, yolo val", "mAP50-95", "mAP50-95, yolo val"]
-    return Table("Our mAP beside the one that Ultralytics prints for the same weights", header, cells, note=WHY_TWO)
+    release = next((f" {done.review.ultralytics}" for done in comparison.sweep.finished() if done.review), "")
+    title = f"Our mAP beside the one that Ultralytics{release} prints for the same weights"
+    return Table(title, header, cells, note=WHY_TWO)

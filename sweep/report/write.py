@@ -50,7 +50,7 @@ def _figure_files(comparison: Comparison) -> Iterator[PlaceFigure]:
             comparison.metric,
             [run.label for run in sweep.manifest.runs],
             finished,
-            [done.review is None for done in sweep.finished()],
+            [done.review and done.review.ultralytics for done in sweep.finished()],
         ]
     )
 

@@ -197,6 +197,7 @@ class Review(Record):
     precision: float
     recall: float
     megabytes: float
+    ultralytics: str = "8.4.190"  # its releases differ in how they sum up a precision-recall curve
 
 
 class Sample(Record):
@@ -217,6 +218,7 @@ class Views(Record):
     confusion: list[tuple[int, int, int]]  # predicted, true and count, where the last class is the background
     samples: tuple[Sample, ...]
     heat: dict[int, list[list[int]]]  # by image
+    confusion_iou: float = 0.45
 
 
 class Progress(Record):

@@ -131,10 +131,12 @@ class RunFolder:
     def write_review(self, review: Review, views: Views) -> None:
         write_atomically(self.path / "views.json", views.model_dump_json())
         write_record(self.path / "review.json", review)
+        if self.is_done:
+            self._renew_spare()
 
     @property
-    def is_reviewed(self) -> bool:
-        return all(map(self._text, ("review.json", "views.json")))
+    def has_views(self) -> bool:
+        return bool(self._text("views.json"))
 
     def review(self) -> Review | None:
         return self._record("review.json", Review)
@@ -178,15 +180,18 @@ class RunFolder:
     def put_in_order(self) -> None:
         """Of a finished run: mend its records from their spare or make that, and remove what only training needs."""
         if not (zipfile.is_zipfile(self.path / SPARE) and self._files_are_as_spared()):
-            texts = {name: text for name in RECORDS if (text := self._text(name))}
-            with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as spare:
-                for name, text in texts.items():
-                    spare.writestr(name, text)
-                    if text != stored_text(self.path / name):
-                        write_atomically(self.path / name, text)
-            write_atomically(self.path / SPARE, content.getvalue())
+            self._renew_spare()
         for file in (*self.checkpoint_files, self.path / "progress.json"):
             retry_while_locked(partial(file.unlink, missing_ok=True))
+
+    def _renew_spare(self) -> None:
+        texts = {name: text for name in RECORDS if (text := self._text(name))}
+        with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as spare:
+            for name, text in texts.items():
+                spare.writestr(name, text)
+                if text != stored_text(self.path / name):
+                    write_atomically(self.path / name, text)
+        write_atomically(self.path / SPARE, content.getvalue())
 
     def _files_are_as_spared(self) -> bool:
         with zipfile.ZipFile(self.path / SPARE) as spare:

@@ -19,6 +19,7 @@ from ultralytics.utils.ops import scale_boxes, xywh2xyxy
 
 from sweep.base.errors import SweepError, describe
 from sweep.base.files import write_atomically
+from sweep.base.machine import versions
 from sweep.config.spec import Run, RunSpec
 from sweep.data.dataset import Split
 from sweep.data.image_cache import SplitImages
@@ -34,7 +35,7 @@ from sweep.training.heat import heat_map
 from sweep.training.stream import Batch, ValidationStream
 from sweep.training.suppress import detections_in, found_on_device
 
-STOCK_BATCH = 16  # of `yolo val`; it decides how images are padded
+STOCK_BATCH, CONFUSION_IOU = 16, 0.5  # those of `yolo val`; the batch decides how images are padded
 THRESHOLDS = SimpleNamespace(iouv=torch.linspace(0.5, 0.95, 10))
 SAMPLES, HEAT_MAPS, SAMPLE_SIDE, MOST_BOXES = 16, 3, 416, 150
 
@@ -57,7 +58,8 @@ def review(model: DetectionModel, folder: RunFolder, val: SplitImages, compute: 
     matrix = ConfusionMatrix(names=dict.fromkeys(range(classes), ""))
     for image in images.values():
         found = {"bboxes": image.found[:, :4], "conf": image.found[:, 4], "cls": image.found[:, 5]}
-        matrix.process_batch(found, {"bboxes": image.truth[:, :4], "cls": image.truth[:, 4]}, SHOWN_CONFIDENCE)
+        labels = {"bboxes": image.truth[:, :4], "cls": image.truth[:, 4]}
+        matrix.process_batch(found, labels, SHOWN_CONFIDENCE, CONFUSION_IOU)
     rows, truth = (
         torch.cat([getattr(image, part) for image in images.values()]).numpy() for part in ("found", "truth")
     )
@@ -73,10 +75,12 @@ def review(model: DetectionModel, folder: RunFolder, val: SplitImages, compute: 
         confusion=[(*cell, int(matrix.matrix[*cell])) for cell in np.argwhere(matrix.matrix).tolist()],
         samples=[_sample(index, images[index], split) for index in chosen],
         heat={index: heat_map(model, measure.stretched(model, val, index, compute)) for index in chosen[:HEAT_MAPS]},
+        confusion_iou=CONFUSION_IOU,
     )
     _write_samples(split, [*chosen, *range(min(len(split), measure.SAMPLE_IMAGES))], store, spec.dataset)
     scores = {"map": ap.mean(), "map50": ap[:, 0].mean(), "precision": precision.mean(), "recall": recall.mean()}
-    folder.write_review(Review(**scores, megabytes=round(folder.weights("best").stat().st_size / 1e6, 2)), views)
+    megabytes = round(folder.weights("best").stat().st_size / 1e6, 2)
+    folder.write_review(Review(**scores, megabytes=megabytes, ultralytics=versions()["ultralytics"]), views)
 
 
 @torch.no_grad()
@@ -129,7 +133,7 @@ def _write_samples(split: Split, indices: list[int], store: SweepStore, fingerpr
 
 
 def review_weights(job: Job, runs: Sequence[Run], request: str) -> list[str]:
-    """Of finished runs that have no such records. Returns why any could not be made."""
+    """Of finished runs whose records are missing or outdated. Returns why any could not be made."""
     device, store, notes = resolve_devices(request if torch.cuda.is_available() else "cpu")[0], SweepStore(job.out), []
     compute = Compute.start(device, deterministic=True)
     for folder in store.folders(runs):

@@ -30,7 +30,7 @@ def test_defaults_are_ultralytics_own():
     ours = Recipe().model_dump() | NAMED_OPTIMIZER_DEFAULTS
     differing = {key for key, value in ours.items() if DEFAULT_CFG_DICT.get(key) != value}
     # Besides `pretrained`, these only spell the same default in another way.
-    assert differing == {"pretrained", "amp", "freeze", "conf", "nms", "box_iou"}
+    assert differing == {"pretrained", "amp", "freeze", "conf", "iou", "max_det", "nms", "box_iou"}
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,16 @@ def test_all_that_cannot_be_honoured_is_refused_at_once(tmp_path):
     assert sorted(keys) == ["train.batch", "train.fraction", "train.model", "train.patience", "train.rect"]
 
 
+def test_unset_thresholds_are_those_that_stock_used_to_write(tmp_path):
+    args = ARGS | {"model": "yolo11n.yaml"}
+    assert runs_of(read(tmp_path, **args)) == runs_of(read(tmp_path, **args | {"iou": 0.7, "max_det": 300}))
+
+
+def test_tiling_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"train\.tile is refused: cut the images"):
+        read(tmp_path, **ARGS | {"tile": [640, 640]})
+
+
 def test_stock_key_under_grid_is_taken_as_under_train(tmp_path):
     plain = read(tmp_path, data="demo").as_written()
     assert read(tmp_path, data="demo", grid={"patience": 0, "rect": False, "save": True}).as_written() == plain

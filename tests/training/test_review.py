@@ -4,6 +4,7 @@ import json
 import shutil
 
 import pytest
+import ultralytics
 from ultralytics import YOLO
 
 from sweep.data import demo
@@ -52,6 +53,22 @@ def test_runs_without_the_records_get_them_from_their_weights(trained, tmp_path)
     assert baseline["precision"] == ""
     for name in ("precision", "recall", "ultralytics_map"):
         assert float(found[name]) == pytest.approx(float(made[name]), abs=0.003)
+
+
+def test_records_of_an_earlier_ultralytics_are_never_mixed_in_and_are_made_again(trained, tmp_path):
+    out = shutil.copytree(trained, tmp_path / "out")
+    made = rows(out / "runs.csv")[1]["ultralytics_map"]
+    file = run_folder(out, CA) / "review.json"
+    write(file, json.dumps(json.loads(file.read_text()) | {"map": 0.125, "ultralytics": "8.4.99"}))
+    cli("report", out)
+    assert [bool(row["ultralytics_map"]) for row in rows(out / "runs.csv")] == [True, False]
+    assert "for 1 finished runs" in cli("run", out).stderr
+    remade = rows(out / "runs.csv")[1]["ultralytics_map"]
+    assert float(remade) == pytest.approx(float(made), abs=0.003)
+    file.unlink()  # so that the spare is read
+    cli("report", out)
+    assert rows(out / "runs.csv")[1]["ultralytics_map"] == remade
+    assert f"Ultralytics {ultralytics.__version__} prints" in (out / "report.md").read_text()
 
 
 def test_tensorboard_has_each_epoch_once_after_a_resume(tmp_path):

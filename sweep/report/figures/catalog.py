@@ -144,7 +144,7 @@ def _pair(comparison: Comparison) -> Pair | None:
         winners = [row for row in rows if row.verdict() == BETTER]
         leader = max(winners, key=lambda row: row.gain.value if row.gain else 0, default=comparison.leader(group))
         shown = [next(r for r in rows if r.variant is leader.reference), leader] if leader else rows[:1]
-        seeds = [seed for seed in shown[-1].seeds if all(row.variant.done[seed].folder.is_reviewed for row in shown)]
+        seeds = [seed for seed in shown[-1].seeds if all(row.variant.done[seed].has_views for row in shown)]
         if seeds:
             return Pair(comparison, group, shown, seeds[:MAX_SEEDS])
     return None
@@ -159,7 +159,8 @@ def _of_pair(pair: Pair) -> dict[str, Subject]:
     pr += f" Of the classes, the {MAX_CURVES} most frequent are shown." if classes > MAX_CURVES else ""
     confusion = (
         f"Confusion matrices of {who}, in percent of each column, over {over}, at confidence {SHOWN_CONFIDENCE} and "
-        "IoU 0.45. The last row is objects that were missed, and the last column detections of nothing."
+        f"IoU {pair.views[0][0].confusion_iou}. The last row is objects that were missed, and the last column "
+        "detections of nothing."
     )
     confusion += f" The {MAX_MATRIX} most frequent classes are shown." if classes > MAX_MATRIX else ""
     is_named = classes <= MAX_NAMED_CLASSES
