@@ -7,7 +7,7 @@ import pandas as pd
 
 from sweep.report import frames, paper
 from sweep.report.compare import Comparison
-from sweep.report.compose import TITLE, compose, in_brief
+from sweep.report.compose import compose, in_brief
 from sweep.report.render.html import as_address
 from sweep.report.render.markdown import to_markdown
 
@@ -53,4 +53,4 @@ class Results:
     def _repr_markdown_(self) -> str:
         """The whole report, with its figures inside, since a notebook may not reach the folder."""
         report = compose(self._comparison, lambda _name, draw: as_address(draw(["png"])[0]))
-        return to_markdown(TITLE, report.whole)
+        return to_markdown(report.title, report.whole)

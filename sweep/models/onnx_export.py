@@ -31,9 +31,9 @@ def to_onnx(weights: Path, val: Split, settings: OnnxSettings) -> tuple[bytes, s
     with plainly_named(weights) as copy, warnings.catch_warnings(action="ignore"):  # the exporter writes beside it
         options = {"imgsz": imgsz, "opset": opset, "dynamic": dynamic, "quantize": 16 if half else None}
         try:
-            exported = YOLO(copy).export(
-                format="onnx", simplify=False, device="cpu", nms=None if nms else False, **options
-            )
+            model = YOLO(copy)
+            options["max_det"] = model.model.model[-1].max_det  # the exporter has a larger default of its own
+            exported = model.export(format="onnx", simplify=False, device="cpu", nms=None if nms else False, **options)
             content = Path(exported).read_bytes()
             session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
         except Exception as error:

@@ -20,7 +20,6 @@ from sweep.report.paragraph import method_paragraph
 from sweep.report.render.text import to_text
 from sweep.store.records import GATE_IMAGES, LATENCY_PASSES
 
-TITLE = "Attention ablation"
 GATES_NOTE = (
     "A gate's value is its output over its input. The spread is that value's standard deviation over positions, "
     f"averaged over channels and up to {GATE_IMAGES} validation images: 0 means that it treats all positions alike."
@@ -33,6 +32,7 @@ PlaceFigure = Callable[[str, Draw], str]
 
 @dataclass(frozen=True)
 class Report:
+    title: str
     whole: list[Block]
     result_tables: list[Table]
 
@@ -68,7 +68,8 @@ def compose(comparison: Comparison, place: PlaceFigure) -> Report:
         *method_section(sweep),
     ]
     shown = [block for block in blocks if not isinstance(block, Table) or block.rows]
-    return Report(shown, [block for block in results if isinstance(block, Table) and block.rows])
+    title = "Ablation" if any(map(comparison.changes, comparison.groups)) else "Attention ablation"
+    return Report(title, shown, [block for block in results if isinstance(block, Table) and block.rows])
 
 
 def _results(comparison: Comparison, pictures: dict[str, list[Picture]]) -> list[Block]:
@@ -83,7 +84,7 @@ def _results(comparison: Comparison, pictures: dict[str, list[Picture]]) -> list
     title = METRICS[sweep.metric].title
     return [
         paper.main_table(comparison),
-        *_section("Ablation", ticks.tick_blocks(comparison)),
+        *_section("Changes", ticks.tick_blocks(comparison)),
         *_section("Datasets", [across] if (across := ticks.dataset_table(comparison)).rows else []),
         *_section("Attention and ratio", [ratios] if ratios.rows or pictures["gain"] else []),
         *pictures["gain"],

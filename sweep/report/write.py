@@ -9,7 +9,7 @@ from sweep.base.version import __version__
 from sweep.report import frames, paper
 from sweep.report.collect import collect
 from sweep.report.compare import Comparison, compare
-from sweep.report.compose import TITLE, Draw, PlaceFigure, compose
+from sweep.report.compose import Draw, PlaceFigure, compose
 from sweep.report.document import with_interval
 from sweep.report.figures.catalog import NAMES
 from sweep.report.render.csv import to_csv
@@ -31,9 +31,10 @@ def write_report(store: SweepStore, against: str | None = None) -> Comparison:
     if effects := frames.effect_rows(comparison):
         write_atomically(store.table_file("effects"), to_csv(effects))
     write_atomically(store.table_file("table"), to_csv(paper.main_rows(comparison)))
-    write_atomically(store.html_file, to_html(TITLE, report.whole, lambda file: (store.path / file).read_bytes()))
+    page = to_html(report.title, report.whole, lambda file: (store.path / file).read_bytes())
+    write_atomically(store.html_file, page)
     write_atomically(store.latex_file, to_latex(report.result_tables))
-    write_atomically(store.report_file, to_markdown(TITLE, report.whole))
+    write_atomically(store.report_file, to_markdown(report.title, report.whole))
     return comparison
 
 

@@ -131,6 +131,16 @@ def test_variant_exports_to_onnx(tiny, tmp_path, family, attention, placement):
     assert any(node.op_type == "ReduceMean" for node in onnx.load_from_string(content).graph.node)
 
 
+@needs_onnx
+def test_nms_free_export_gives_as_many_detections_as_were_scored(tiny, tmp_path):
+    plan = plan_of(tiny, grid__family="yolo26", train__nms=False)
+    learner = learner_of(plan)
+    weights = write(tmp_path / "best.pt", weights_file(learner.ema.ema, learner.spec))
+    settings = OnnxSettings(256, None, False, False, False)
+    content, _ = onnx_export.to_onnx(weights, dataset_of(plan).splits["val"], settings)
+    assert onnxruntime.InferenceSession(content).get_outputs()[0].shape == [1, 300, 6]
+
+
 def test_best_is_the_baseline_unless_a_gain_is_established(tmp_path):
     store = made_up_sweep(tmp_path, {"yolo11n-ca-r8": 0.05, "yolo11s-ca-r8": 0.002}, sizes="n,s", noise=0.004)
     comparison = compare(collect(store))

@@ -22,6 +22,7 @@ def test_planted_effects_reach_every_file(tmp_path):
     assert {key: float(row["effect"]) for key, row in effects.items()} == pytest.approx(truths, abs=0.004)
     assert [row["verdict"] for row in effects.values()] == ["better", "worse", "no detectable difference", "", "", ""]
     report = store.report_file.read_text()
+    assert report.startswith("# Ablation\n")
     assert "| CA | v8 | S_IoU | Params (M) |" in report
     assert "\n| ✓ |  | ✓ | 1.010 |" in report
     assert "Rows built on yolov8n compare models" in report
