@@ -77,10 +77,11 @@ class Benchmark:
             options.pop("processes", 1),
             os.environ | (KEEP_MEMORY if options.pop("keep_memory", 0) else {}),
         )
-        commands = []
+        commands, threads = [], max(machine.cores() // processes, 1) if processes > 1 else None
         for index in range(processes):
             mine = [run.model_dump(mode="json") for run in runs[index::processes]]
-            (out / f"{index}.json").write_text(json.dumps({"runs": mine, "options": options, "out": str(out)}))
+            order = {"runs": mine, "options": options, "out": str(out), "threads": threads}
+            (out / f"{index}.json").write_text(json.dumps(order))
             commands.append([sys.executable, "-m", "benchmarks.stock", out / f"{index}.json"])
         with open(out / "log.txt", "w") as log:
             seconds, memory = measure(commands, env=env, log=log, timeout=timeout)

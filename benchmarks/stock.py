@@ -10,6 +10,7 @@ import sweep.models  # noqa: F401  (offline, and away from the user's settings)
 # isort: split
 from ultralytics import YOLO
 from ultralytics.models.yolo.detect import DetectionTrainer
+from ultralytics.utils import torch_utils
 
 from sweep.config.spec import Run
 from sweep.models.build import apply_changes
@@ -34,5 +35,7 @@ def train(run: Run, options: dict, out: Path) -> None:
 
 if __name__ == "__main__":
     order = json.loads(Path(sys.argv[1]).read_text())
+    if threads := order["threads"]:  # stock has no setting for them, and would take every core in each process
+        torch_utils.cpu_threads = lambda _: threads
     for record in order["runs"]:
         train(Run(**record), order["options"], Path(order["out"]))

@@ -4,6 +4,7 @@ grid:
   size: n
   ratio: [4, 8, 16, 32]
 train:
+  edition: 1
   epochs: 30
   imgsz: 192
   batch: 16

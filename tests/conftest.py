@@ -13,6 +13,7 @@ os.environ.setdefault("CA_SWEEP_TEST_CACHE", _cache.name)
 os.environ["CA_SWEEP_CACHE"] = os.environ["CA_SWEEP_TEST_CACHE"]
 if not shutil.which("nvidia-smi"):
     os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it as it loads, which torch may have it do at any time
+os.environ["OMP_WAIT_POLICY"] = "passive"  # stock takes every core, and spinning threads slow a busy machine fiftyfold
 
 import sweep.models  # noqa: E402, F401  (keeps Ultralytics offline in the tests' own process too)
 from tests.support import ONE_CORE, ROOT, TINY, cli, write, write_config, write_yolo  # noqa: E402
@@ -35,6 +36,12 @@ def blank_figures(request, monkeypatch):
     if not request.node.get_closest_marker("figures"):
         monkeypatch.setattr("sweep.report.compose._draw", lambda name, shown, formats: [b"blank"] * len(formats))
         monkeypatch.setenv("BLANK_FIGURES", "1")
+
+
+@pytest.fixture(autouse=True)
+def stock_on_one_thread(monkeypatch):
+    """It would raise the number for the rest of this process."""
+    monkeypatch.setattr("ultralytics.utils.torch_utils.cpu_threads", lambda _: 1)
 
 
 @pytest.fixture

@@ -28,7 +28,8 @@ FAMILIES = ("yolo11", "yolov8", "yolo26")
 TINY = {
     "device": "cpu",
     "grid": {"ratio": 8, "seed": 0},
-    "train": {"epochs": 3, "imgsz": 64, "batch": 4, "nbs": 8, "warmup_epochs": 1.5, "close_mosaic": 1},
+    # Only the first edition accumulates in so short a run.
+    "train": {"edition": 1, "epochs": 3, "imgsz": 64, "batch": 4, "nbs": 8, "warmup_epochs": 1.5, "close_mosaic": 1},
 }
 
 

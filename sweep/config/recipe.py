@@ -19,10 +19,14 @@ AUGMENTATION_KEYS = (
     *("hsv_h", "hsv_s", "hsv_v", "degrees", "translate", "scale", "shear", "perspective"),
     *("flipud", "fliplr", "bgr", "mosaic", "mixup", "cutmix"),
 )
-STREAM_KEYS = (*AUGMENTATION_KEYS, "epochs", "batch", "imgsz", "close_mosaic", "multi_scale", "deterministic")
+STREAM_KEYS = (
+    *AUGMENTATION_KEYS,
+    *("edition", "epochs", "batch", "imgsz", "close_mosaic", "multi_scale", "deterministic"),
+)
+EDITIONS = (1, 2)  # Ultralytics changes how it trains under the same settings, and each edition keeps one way
 
 # Keys that format 1 lacks, each with the value that does what its releases did. At that value, a key is in no run's id.
-LATER_KEYS: dict[str, Any] = {"box_iou": "ciou"}
+LATER_KEYS: dict[str, Any] = {"box_iou": "ciou", "edition": 1}
 
 
 def round_up_to_stride(pixels: int, stride: int = STRIDE) -> int:
@@ -45,6 +49,7 @@ Lowered = BeforeValidator(lambda value: value.lower() if isinstance(value, str) 
 class Recipe(Record):
     """Every setting that shapes a run's result."""
 
+    edition: int = Field(max(EDITIONS), ge=min(EDITIONS), le=max(EDITIONS))
     epochs: int = Field(100, ge=1, le=100_000)
     batch: int = Field(16, le=65_536)
     imgsz: Pixels = 640

@@ -33,7 +33,7 @@ def decode(model: DetectionModel, outputs: Outputs, strides: tuple[float, ...]) 
     branch = outputs["one2one"] if head.end2end else outputs.get("one2many", outputs)
     # The head would make its own anchors for each new shape, and wait for the device several times.
     anchors = Anchors.of(branch["feats"], strides)
-    head.anchors, head.strides, head.shape = anchors.centres, anchors.strides, branch["feats"][0].shape
+    head.anchors, head.strides, head.shape = anchors.centres, anchors.strides, branch["feats"][0].shape[2:]
     predictions = head._inference(branch)
     return head.postprocess(predictions.permute(0, 2, 1)) if head.end2end else predictions
 

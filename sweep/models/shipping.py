@@ -11,6 +11,7 @@ import ultralytics
 from torch import Tensor, fx, nn
 from torch.serialization import get_unsafe_globals_in_checkpoint
 from ultralytics.nn.tasks import DetectionModel
+from ultralytics.utils.ops import mirror_classes
 
 from sweep.config.spec import RunSpec
 from sweep.models.gates import GATE, gates_of
@@ -29,6 +30,7 @@ def weights_file(model: DetectionModel, spec: RunSpec) -> bytes:
     shipped = standalone(model, spec.recipe.imgsz)
     # Validation sets these too, and a run that is resumed after its last epoch has had none.
     shipped.set_head_attr(max_det=spec.recipe.max_det, agnostic_nms=spec.recipe.agnostic_nms)
+    shipped.flip_cls = mirror_classes(model.names) if spec.recipe.edition > 1 else None  # for `augment=True`
     torch.save({"model": shipped, "train_args": args, "version": ultralytics.__version__}, content)
     return content.getvalue()
 

@@ -113,6 +113,7 @@ def plan_sweep(config: Config, out: Path, datasets: Mapping[str, Dataset], surve
         train = Settings(**remembered | config.train.model_dump(exclude_unset=True))
         config = config.model_copy(update={"train": train})
     before = store.manifest() if store.exists else None
+    config = _in_edition_of(before.runs if before else store.runs_outside(()), config)
     default_start = before.default_start if before else _start_on_disk(store)
     asked = expand_grid(config, {name: audit.fingerprint for name, audit in audits.items()}, variants, default_start)
     ids, covered = {run.run_id for run in asked}, before.runs if before else ()
@@ -150,6 +151,14 @@ def plan_sweep(config: Config, out: Path, datasets: Mapping[str, Dataset], surve
     if count := len(plan.manifest.aside):
         notes.append(f"{count} earlier runs outside this grid stay in the tables, and in the verdicts' correction.")
     return plan
+
+
+def _in_edition_of(stored: Sequence[Run], config: Config) -> Config:
+    """A folder keeps its way of training, so that what is added compares with what is there."""
+    if not stored or "edition" in config.train.model_fields_set:
+        return config
+    edition = max(run.spec.train.edition for run in stored)
+    return config.model_copy(update={"train": config.train.model_copy(update={"edition": edition})})
 
 
 def _start_on_disk(store: SweepStore) -> Start:

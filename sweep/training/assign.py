@@ -5,11 +5,14 @@ that its prediction overlaps most.
 """
 
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import torch
 from torch import Tensor
 from ultralytics.utils.ops import xywh2xyxy, xyxy2xywh
+from ultralytics.utils.tal import TaskAlignedAssigner
 
+from sweep.models.anchors import Anchors
 from sweep.training.overlap import complete_iou
 
 SCORE_POWER, OVERLAP_POWER = 0.5, 6.0
@@ -26,6 +29,21 @@ class Truth:
     image: Tensor
     label: Tensor
     corners: Tensor  # in pixels
+    reach: Tensor  # the corners within which it claims anchors, which lie further out for a small or thin box
+    finest: Tensor  # the least stride of those anchors
+
+    @classmethod
+    def of(cls, targets: Tensor, extent: Tensor, strides: tuple[float, ...], bins: int, edition: int) -> "Truth":
+        corners = xywh2xyxy(targets[:, 2:] * extent)
+        middle, size = xyxy2xywh(corners).chunk(2, 1)
+        is_real, least_side = corners.sum(1, keepdim=True) > 0, strides[:2][-1]
+        if edition == 1:
+            size, finest = size.clamp(min=least_side), torch.zeros_like(size[:, :1])
+        else:
+            head = SimpleNamespace(stride=strides, stride_val=least_side, reg_max=bins)
+            finest = TaskAlignedAssigner.widen_thin_boxes(head, size, is_real)
+        reach = xywh2xyxy(torch.cat([middle, size], 1)) * is_real
+        return cls(targets[:, 0].long(), targets[:, 1].long(), corners, reach, finest)
 
 
 @dataclass(frozen=True)
@@ -35,15 +53,12 @@ class Rule:
 
 
 @torch.no_grad()
-def assign(
-    logits: Tensor, corners: Tensor, centres: Tensor, truth: Truth, rule: Rule, min_side: float
-) -> tuple[Tensor, Tensor]:
+def assign(logits: Tensor, corners: Tensor, grid: Anchors, truth: Truth, rule: Rule) -> tuple[Tensor, Tensor]:
     """For each image and anchor: a row of `truth`, and the score to aim for, which is 0 for the background.
 
-    `logits` is (images, classes, anchors), `corners` is (images, 4, anchors) and `centres` is (2, anchors), in pixels.
-    A box smaller than `min_side` reaches for anchors as if it had that size.
+    `logits` is (images, classes, anchors), and `corners` is (images, 4, anchors), in pixels.
     """
-    row, assigned = _owners(logits, corners, centres, truth, rule.claims, min_side)
+    row, assigned = _owners(logits, corners, grid, truth, rule.claims)
     overlap = complete_iou(truth.corners[row], corners.mT).clamp(0).where(assigned, 0)
     fit = _fit(logits.gather(1, truth.label[row][:, None])[:, 0], overlap)
 
@@ -57,21 +72,19 @@ def assign(
     return row, fit * best_of_box(overlap) / (best_of_box(fit) + EPS)
 
 
-def _owners(
-    logits: Tensor, corners: Tensor, centres: Tensor, truth: Truth, claims: int, min_side: float
-) -> tuple[Tensor, Tensor]:
+def _owners(logits: Tensor, corners: Tensor, grid: Anchors, truth: Truth, claims: int) -> tuple[Tensor, Tensor]:
     """For each image and anchor: the row of the box that it goes to, and whether it goes to any."""
     (images, _, anchors), rows = logits.shape, torch.arange(len(truth.label), device=logits.device)
-    middle, size = xyxy2xywh(truth.corners).chunk(2, 1)
-    reach = xywh2xyxy(torch.cat([middle, size.clamp(min=min_side)], 1)) * (truth.corners.sum(1, keepdim=True) > 0)
+    centres = grid.centres * grid.strides
 
     most_overlapped = rows.new_zeros(images, anchors)
     places, claimants = [], []
     at_a_time = max(PAIRS[logits.device.type] // anchors, 1)
     for start in range(0, len(rows), at_a_time):
         part = slice(start, start + at_a_time)
-        image, row, (left, top, right, bottom) = truth.image[part], rows[part, None], reach[part].T[..., None]
+        image, row, (left, top, right, bottom) = truth.image[part], rows[part, None], truth.reach[part].T[..., None]
         inside = (centres[0] > left) & (centres[0] < right) & (centres[1] > top) & (centres[1] < bottom)
+        inside &= grid.strides >= truth.finest[part]
         overlap = complete_iou(truth.corners[part, None], corners[image].mT).clamp(0).where(inside, 0)
         most_overlapped.scatter_reduce_(0, image[:, None].expand_as(overlap), _ranked(overlap, row), "amax")
         claimed = _fit(logits[image, truth.label[part]], overlap).topk(claims).indices

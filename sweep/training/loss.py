@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 from ultralytics.nn.tasks import DetectionModel
-from ultralytics.utils.ops import xywh2xyxy
 
 from sweep.config.recipe import Recipe
 from sweep.models.anchors import Anchors
@@ -51,7 +50,6 @@ class DetectionLoss:
 
     def _head(self, head: Outputs, targets: Tensor, rule: Rule) -> Tensor:
         anchors, logits = Anchors.of(head["feats"], self.strides), head["scores"]
-        truth = Truth(targets[:, 0].long(), targets[:, 1].long(), xywh2xyxy(targets[:, 2:] * anchors.extent))
         by_bin = head["boxes"].unflatten(1, (4, -1))
         bins = torch.arange(by_bin.shape[2], device=logits.device, dtype=logits.dtype)[:, None]
         if has_bins := len(bins) > 1:
@@ -61,10 +59,8 @@ class DetectionLoss:
             distances = head["boxes"]
         corners = torch.cat([anchors.centres - distances[:, :2], anchors.centres + distances[:, 2:]], 1)
 
-        min_side = self.strides[:2][-1]
-        row, weight = assign(
-            logits, corners.detach() * anchors.strides, anchors.centres * anchors.strides, truth, rule, min_side
-        )
+        truth = Truth.of(targets, anchors.extent, self.strides, len(bins), self._recipe.edition)
+        row, weight = assign(logits, corners.detach() * anchors.strides, anchors, truth, rule)
         wanted = truth.corners[row].mT / anchors.strides
         wanted_distances = torch.cat([anchors.centres - wanted[:, :2], wanted[:, 2:] - anchors.centres], 1)
 

@@ -10,18 +10,25 @@ from ultralytics.engine.trainer import BaseTrainer
 
 from sweep.config.recipe import NAMED_OPTIMIZER_DEFAULTS, Recipe
 
+FEWEST_UPDATES = 400  # for which a short run accumulates less
+
 
 class Schedule:
     def __init__(self, model: nn.Module, recipe: Recipe, images: int, classes: int) -> None:
         self.per_epoch = recipe.steps_per_epoch(images)
         self.steps = self.per_epoch * recipe.epochs
-        self._recipe = recipe
+        self.recipe = recipe
         accumulate = max(round(recipe.nbs / recipe.batch), 1)
-        self._accumulate = min(accumulate, self.steps)
+        if recipe.edition == 1:
+            self._accumulate, for_rate = min(accumulate, self.steps), accumulate
+        else:
+            self._accumulate = for_rate = min(accumulate, max(self.steps // FEWEST_UPDATES, 1))
 
         # The stock trainer's methods need only these few of its attributes.
-        args = SimpleNamespace(**recipe.model_dump() | NAMED_OPTIMIZER_DEFAULTS)
-        stock = SimpleNamespace(args=args, data={"nc": classes}, epochs=recipe.epochs)
+        args = SimpleNamespace(**recipe.model_dump() | NAMED_OPTIMIZER_DEFAULTS, quantize=None)
+        stock = SimpleNamespace(
+            args=args, data={"nc": classes}, epochs=recipe.epochs, batch_size=recipe.batch, accumulate=for_rate
+        )
         decay = recipe.weight_decay * recipe.batch * accumulate / recipe.nbs
         if recipe.optimizer == "auto":
             updates = math.ceil(images / max(recipe.batch, recipe.nbs)) * recipe.epochs
@@ -50,7 +57,7 @@ class Schedule:
         return self._warmed(step, start, group["initial_lr"] * self._factor(step // self.per_epoch))
 
     def momentum(self, step: int) -> float:
-        return self._warmed(step, self._recipe.warmup_momentum, self._momentum)
+        return self._warmed(step, self.recipe.warmup_momentum, self._momentum)
 
     def _warmed(self, step: int, start: float, end: float) -> float:
         return float(np.interp(step, [0, self._warmup], [start, end])) if step < self._warmup else end

@@ -1,7 +1,7 @@
 """Batches from Ultralytics' augmentation, as a pure function of the seed and the step."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +17,7 @@ from sweep.config.recipe import AUGMENTATION_KEYS, STRIDE, Recipe
 from sweep.config.spec import RunSpec
 from sweep.data.image_cache import SplitImages
 from sweep.training.device import Compute
+from sweep.training.first_edition import warp_as_before
 from sweep.training.loaders import HostBatch, Loaders
 from sweep.training.targets import pad_targets
 
@@ -40,13 +41,21 @@ class Samples(YOLODataset):
     """The stock dataset, fed from a Split, so that it neither scans nor writes the user's files."""
 
     def __init__(
-        self, images: SplitImages, recipe: Recipe, *, train: bool, stride: int = STRIDE, batch: int = 0
+        self,
+        images: SplitImages,
+        recipe: Recipe,
+        *,
+        train: bool,
+        names: Sequence[str] = (),
+        stride: int = STRIDE,
+        batch: int = 0,
     ) -> None:
-        self.images = images
+        """Classes whose `names` differ only in left and right trade places in a mirrored image."""
+        self.images, self._edition = images, recipe.edition
         self.hyp = get_cfg(overrides={key: getattr(recipe, key) for key in AUGMENTATION_KEYS})
         super().__init__(
             img_path="",
-            data={},
+            data={"names": names if recipe.edition > 1 else ()},
             imgsz=recipe.imgsz,
             hyp=self.hyp,
             augment=train,
@@ -92,15 +101,17 @@ class Samples(YOLODataset):
         transforms = super().build_transforms(hyp)
         # The stock pipeline adds blur and more if albumentations happens to be installed, which no run id would show.
         transforms.transforms = [step for step in transforms.transforms if not isinstance(step, Albumentations)]
+        if self._edition == 1:
+            warp_as_before(transforms)
         return transforms
 
 
 class _TrainingBatches:
     """Indexed by the step, counted over the whole run."""
 
-    def __init__(self, images: SplitImages, recipe: Recipe, seed: int) -> None:
+    def __init__(self, images: SplitImages, names: Sequence[str], recipe: Recipe, seed: int) -> None:
         self.recipe, self.seed = recipe, seed
-        self.with_mosaic = Samples(images, recipe, train=True)
+        self.with_mosaic = Samples(images, recipe, train=True, names=names)
         self.without_mosaic = copy(self.with_mosaic)
         self.without_mosaic.close_mosaic(copy(self.with_mosaic.hyp))
         self.per_epoch = recipe.steps_per_epoch(len(self.with_mosaic))
@@ -150,8 +161,10 @@ def _to_device(batch: HostBatch, compute: Compute, size: int | None = None) -> B
 
 
 class TrainingStream:
-    def __init__(self, images: SplitImages, spec: RunSpec, compute: Compute, workers: int) -> None:
-        self._loaders = Loaders(_TrainingBatches(images, spec.recipe, spec.seed), workers, pin=compute.is_cuda)
+    def __init__(
+        self, images: SplitImages, names: Sequence[str], spec: RunSpec, compute: Compute, workers: int
+    ) -> None:
+        self._loaders = Loaders(_TrainingBatches(images, names, spec.recipe, spec.seed), workers, pin=compute.is_cuda)
         self._sizes = spec.recipe.training_sizes(spec.network.stride) if spec.recipe.multi_scale else []
         self._seed, self._compute = spec.seed, compute
 

@@ -43,7 +43,7 @@ def time_run(job: Job, spec: RunSpec, device: str, why_eager: str | None = None)
     learner = Learner(spec, dataset.audit, job.sources, compute, graphs if isinstance(graphs, Recorder) else None)
     building = time.perf_counter() - start
 
-    stream = TrainingStream(train, spec, compute, workers=0)
+    stream = TrainingStream(train, dataset.names, spec, compute, workers=0)
     first = stream.batch(0)
     making = seconds(partial(stream.batch, 0)) / len(first.images)  # the second time, its images are cached
     for _ in range(2):  # on a GPU, the second step records the graphs

@@ -49,7 +49,7 @@ class Cohort:
         recipe, self._data = spec.recipe, cache.dataset.audit
         self.members: list[Member] = []
         self._job, self._compute, self._cache, self._should_stop = job, compute, cache, work.should_stop
-        self._stream = TrainingStream(cache.images("train", recipe.imgsz), spec, compute, loaders)
+        self._stream = TrainingStream(cache.images("train", recipe.imgsz), self._data.names, spec, compute, loaders)
         self._validation = ValidationStream(cache.images("val", recipe.imgsz), spec, compute, loaders)
         self._scorer = Scorer(self._validation.split, len(self._data.names))
         self.graphs = (work.why_eager or recorder_for(recipe)) if compute.is_cuda else None

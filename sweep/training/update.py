@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from ultralytics.utils.torch_utils import ModelEMA
 
-from sweep.training import optimizers
+from sweep.training import first_edition, optimizers
 from sweep.training.schedule import Schedule
 
 MAX_GRADIENT_NORM = 10.0
@@ -22,6 +22,8 @@ class Updater:
     def __init__(self, model: nn.Module, schedule: Schedule, *, scaled: bool) -> None:
         """`scaled` is for fp16, in which small gradients would vanish."""
         self.ema, self.scaled, self._schedule = ModelEMA(model), scaled, schedule
+        if schedule.recipe.edition == 1:
+            self.ema.decay = first_edition.ema_decay
         self.parameters: list[Any] = [parameter for parameter in model.parameters() if parameter.requires_grad]
         device = self.parameters[0].device
         starts = [0, *accumulate(-(-parameter.numel() // ALIGNMENT) * ALIGNMENT for parameter in self.parameters)]

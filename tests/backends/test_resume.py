@@ -45,6 +45,7 @@ def saved_step(out, label):
 def test_killed_sweep_ends_with_the_same_weights(tiny, tmp_path, device):
     options = ["--ratios", "4,8", "--epochs", KILLS + 2, "--device", device, "--set", "checkpoint_minutes=0.01"]
     options += ["--set", "train.optimizer=MuSGD", "--set", f"train.close_mosaic={KILLS // 2}"]
+    options += ["--set", "train.edition=2"]
     cli("run", tiny, *options, "--out", tmp_path / "unbroken")
     out, chance, kills = tmp_path / "killed", random.Random(0), 0
     for _ in range(KILLS):

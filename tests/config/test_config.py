@@ -30,7 +30,7 @@ def test_defaults_are_ultralytics_own():
     ours = Recipe().model_dump() | NAMED_OPTIMIZER_DEFAULTS
     differing = {key for key, value in ours.items() if DEFAULT_CFG_DICT.get(key) != value}
     # Besides `pretrained`, these only spell the same default in another way.
-    assert differing == {"pretrained", "amp", "freeze", "conf", "iou", "max_det", "nms", "box_iou"}
+    assert differing == {"pretrained", "amp", "freeze", "conf", "iou", "max_det", "nms", "box_iou", "edition"}
 
 
 @pytest.mark.parametrize(
@@ -150,9 +150,11 @@ def test_any_changed_setting_changes_the_id_and_survives_storing(key, value):
 
 def test_run_id_is_pinned():
     """If this changes, stored sweeps are trained again: that needs a migration."""
-    released = ids(load_config(None, {"data": "demo", "train.gate_init": "random"})[0])
+    first = {"data": "demo", "train.edition": 1}
+    released = ids(load_config(None, first | {"train.gate_init": "random"})[0])
     assert released[1] == "491605a64e94"
-    assert ids(load_config(None, {"data": "demo"})[0])[0] == released[0], "a baseline has no gates to start"
+    assert ids(load_config(None, first)[0])[0] == released[0], "a baseline has no gates to start"
+    assert ids(load_config(None, {"data": "demo"})[0])[1] == "7049aaf9836c"
 
 
 @pytest.mark.parametrize("name", bundled_configs())

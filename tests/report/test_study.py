@@ -34,6 +34,7 @@ def test_readme_shows_the_reported_figures():
 def test_bundled_config_is_the_stored_one():
     config = load_config(ROOT / "configs/bccd.yaml", {"data": "anywhere"})[0].as_written()
     stored = SweepStore(STUDY).manifest().config
+    assert config["train"].pop("edition") == 1, "as in every folder that names none"
     assert {key: config[key] for key in stored} | {"data": ""} == stored | {"data": ""}
 
 

@@ -18,6 +18,7 @@ from sweep.store.sweep_folder import SweepStore
 from tests.support import (
     ONE_CORE,
     ROOT,
+    TINY,
     cli,
     plan_of,
     rows,
@@ -29,6 +30,7 @@ from tests.support import (
     wait_until,
     with_hook,
     write,
+    write_config,
 )
 
 FIXTURE = ROOT / "tests" / "store" / "format1"
@@ -70,6 +72,18 @@ def test_stored_baseline_serves_under_the_id_that_it_has(released):
     assert (plan.runs[0].run_id, plan.left()) == (kept, [])
 
 
+@pytest.mark.parametrize("has_manifest", [True, False])
+def test_what_is_added_to_a_folder_trains_in_its_edition(released, tmp_path, has_manifest):
+    def editions(out, **flags):
+        plan = plan_of(None, data=str(released / "data"), grid__ratio=4, grid__seed=5, out=str(out), **flags)
+        return {run.spec.train.edition for run in plan.runs}
+
+    if not has_manifest:
+        (released / "sweep.json").unlink()
+    assert editions(released) == {1}
+    assert editions(released, train__edition=2) == editions(tmp_path / "new") == {2}
+
+
 KILL = """
 import os, signal, sys
 def audit(event, args):
@@ -92,12 +106,15 @@ def test_migration_survives_a_kill_on_either_side_of_its_one_write(released, tmp
 
 def test_half_done_sweep_of_the_released_code_goes_on_from_its_checkpoints(tiny, release, tmp_path):
     out, env = tmp_path / "out", ONE_CORE | {"PYTHONPATH": str(release)}
-    with started("run", tiny, "--epochs", 4, "--out", out, env=env, cwd=release) as process:
+    # That code cannot choose an optimizer with today's Ultralytics, and knows no editions.
+    train = {key: value for key, value in TINY["train"].items() if key != "edition"} | {"optimizer": "AdamW"}
+    config = write_config(tmp_path / "c.yaml", **TINY | {"data": str(tiny.parent / "data"), "train": train})
+    with started("run", config, "--epochs", 4, "--out", out, env=env, cwd=release) as process:
         wait_until(lambda: len([*out.glob("runs/*/checkpoint.pt")]) == 2)
         os.killpg(process.pid, signal.SIGKILL)
     folders = sorted(out.glob("runs/*"))
     assert format_of(out) == 1
-    cli("run", tiny, "--epochs", 4, "--out", out)
+    cli("run", config, "--epochs", 4, "--out", out)
     assert (format_of(out), sorted(out.glob("runs/*"))) == (2, folders)
     assert all("resuming at step" in (folder / "log.txt").read_text() for folder in folders)
     assert [row["run_id"] for row in rows(out / "runs.csv")] == [folder.name[-12:] for folder in folders]

@@ -24,7 +24,7 @@ def images_of(plan, split):
 
 def stream_of(plan, compute=PLAIN):
     spec = plan.runs[0].spec
-    return TrainingStream(images_of(plan, "train"), spec, compute, workers=0)
+    return TrainingStream(images_of(plan, "train"), plan.data.names, spec, compute, workers=0)
 
 
 def stock_targets(targets):

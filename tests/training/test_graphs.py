@@ -64,7 +64,7 @@ def calm(learner):
 @pytest.mark.parametrize(("family", "optimizer"), [("yolo11", "SGD"), ("yolov8", "AdamW"), ("yolo26", "MuSGD")])
 def test_recorded_step_has_no_wait_and_few_calls_and_the_eager_bits(tiny, gpu, request, family, optimizer):
     """Through warm-up, accumulation, a short batch and a change of epoch."""
-    plan = plan_of(tiny, grid__family=family, train__optimizer=optimizer)
+    plan = plan_of(tiny, grid__family=family, train__optimizer=optimizer, train__edition=2, train__epochs=300)
     stream, recorder = stream_of(plan, gpu), Recorder()
     eager, recorded = calm(learner_of(plan, 1, gpu)), calm(learner_of(plan, 1, gpu, recorder))
     for step in range(5):

@@ -27,10 +27,10 @@ def model_of(family):
     return model
 
 
-def made_up(family, counts, seed):
+def made_up(family, counts, seed, width=WIDTH):
     """A head's outputs and targets, with tiny boxes, boxes that overlap, and one box twice."""
     torch.manual_seed(seed)
-    features = [torch.empty(len(counts), 0, HEIGHT // stride, WIDTH // stride) for stride in (8, 16, 32)]
+    features = [torch.empty(len(counts), 0, HEIGHT // stride, width // stride) for stride in (8, 16, 32)]
     anchors = sum(level.shape[2] * level.shape[3] for level in features)
 
     def head():
@@ -54,11 +54,12 @@ def gradients(total, outputs):
 
 @pytest.mark.parametrize("family", ["yolov8", "yolo11", "yolo26"])
 @settings(max_examples=25)
-@given(st.lists(st.integers(0, 40), min_size=1, max_size=4), st.integers(0, 10**6), st.integers(0, 4))
-@example([0, 0], 0, 0)
-@example([0, 700, 1], 0, 2)
-def test_loss_and_gradients_are_the_stock_ones(family, counts, seed, epoch):
-    model, (outputs, targets) = model_of(family), made_up(family, counts, seed)
+@given(st.lists(st.integers(0, 40), min_size=1, max_size=4), st.integers(0, 10**6), st.integers(0, 4), st.just(WIDTH))
+@example([0, 0], 0, 0, WIDTH)
+@example([0, 700, 1], 0, 2, WIDTH)
+@example([40, 40], 0, 0, 1280)  # long and thin boxes, which go to the coarser levels
+def test_loss_and_gradients_are_the_stock_ones(family, counts, seed, epoch, width):
+    model, (outputs, targets) = model_of(family), made_up(family, counts, seed, width)
     ours, stock = DetectionLoss(model, RECIPE, model.class_weights), model.init_criterion()
     ours.set_epoch(epoch)
     for _ in range(epoch if family == "yolo26" else 0):

@@ -13,6 +13,7 @@ from ultralytics.data.dataset import YOLODataset
 from ultralytics.models.yolo.detect import DetectionTrainer
 from ultralytics.optim.muon import zeropower_via_newtonschulz5
 
+from sweep.config.recipe import EDITIONS
 from sweep.models.build import build_model
 from sweep.training import stream
 from sweep.training.device import has_native_bfloat16
@@ -21,6 +22,11 @@ from tests.support import dataset_of, plan_of
 from tests.training.parts import learner_of, stock_targets, stream_of
 
 EPOCHS, STEPS_AN_EPOCH = 3, 3
+LONG = 300  # epochs, with which two batches make an update
+
+
+def latest_plan(tiny, settings, **flags):
+    return plan_of(tiny, train__edition=max(EDITIONS), **flags, **{f"train__{k}": v for k, v in settings.items()})
 
 
 class Replay:
@@ -73,7 +79,6 @@ def stock_training(plan, batches, settings, folder, before_update, after_step):
     trainer = Trainer(overrides=common | settings | extras | {"device": "cpu"})
     trainer.add_callback("on_train_batch_end", after_step)
     trainer.train()
-    torch.set_num_threads(1)
     return trainer
 
 
@@ -85,10 +90,11 @@ def flat(tensors):
     ("family", "settings", "optimizer"),
     [
         ("yolo11", {"optimizer": "SGD", "cos_lr": True, "cls_pw": 0.5}, "SGD"),
-        ("yolo11", {"optimizer": "AdamW", "lr0": 0.002}, "AdamW"),
+        ("yolo11", {"optimizer": "AdamW", "lr0": 0.002, "epochs": LONG}, "AdamW"),
         ("yolo11", {}, "AdamW"),
+        ("yolo11", {"epochs": LONG, "nbs": 32}, "AdamW"),
         ("yolo11", {"epochs": 6000}, "MuSGD"),
-        ("yolov8", {"optimizer": "SGD", "freeze": 2}, "SGD"),
+        ("yolov8", {"optimizer": "SGD", "freeze": 2, "epochs": LONG}, "SGD"),
         ("yolo26", {"optimizer": "SGD"}, "SGD"),
         ("yolov8", {"optimizer": "RMSprop", "lr0": 0.0001, "warmup_bias_lr": 0.001}, "RMSprop"),
         ("yolov8", {"optimizer": "NAdam", "lr0": 0.002}, "NAdam"),
@@ -96,7 +102,7 @@ def flat(tensors):
 )
 def test_step_agrees_with_the_stock_trainer(tiny, tmp_path, family, settings, optimizer):
     """In lock step: training from random weights magnifies any last bit, so each step starts from stock's state."""
-    plan = plan_of(tiny, grid__family=family, **{f"train__{key}": value for key, value in settings.items()})
+    plan = latest_plan(tiny, settings, grid__family=family)
     batches = [*map(stream_of(plan).batch, range(EPOCHS * STEPS_AN_EPOCH))]
     learner, gradients = learner_of(plan), []
     apply = learner.updater.apply
@@ -125,7 +131,8 @@ def test_step_agrees_with_the_stock_trainer(tiny, tmp_path, family, settings, op
     stock = stock_training(plan, batches, settings, tmp_path, keep_gradients, follow)
 
     assert type(stock.optimizer).__name__ == learner.schedule.name == optimizer
-    assert 3 < stock.ema.updates < learner.step == len(batches), "gradients were accumulated"
+    assert 3 < stock.ema.updates <= learner.step == len(batches)
+    assert (stock.ema.updates < learner.step) == ("epochs" in settings), "only a long run accumulates"
     assert not torch.equal(start, flat(stock.model.parameters()))
 
 
@@ -146,7 +153,7 @@ def test_learning_rate_takes_effect_under_auto(tiny, epochs, name):
 @pytest.mark.parametrize("epoch", [0, 2])
 def test_batches_come_from_the_stock_augmentation(tiny, tmp_path, epoch):
     settings = {"mixup": 0.5, "degrees": 10.0}
-    plan = plan_of(tiny, **{f"train__{key}": value for key, value in settings.items()})
+    plan = latest_plan(tiny, settings)
     split = dataset_of(plan).splits["train"]
     data = shutil.copytree(tiny.parent / "data", tmp_path / "data")
     files = [file.replace(str(tiny.parent / "data"), str(data)) for file in split.files]
