@@ -54,8 +54,8 @@ test-slurm: $(READY) ## As root on Debian: install Slurm, start it on loopback, 
 	$(PY) -m pytest --quiet -m slurm tests/backends
 
 test-install: $(READY) ## Install from a wheel, then from git on the newest Python, and run small sweeps in each
-	PYTHON=$(PYTHON) tests/install.sh wheel
-	PYTHON=$(NEWEST_PYTHON) tests/install.sh git --ratios 8
+	PYTHON=$(PYTHON) tests/install.sh wheel --ratios 8 --epochs 8
+	PYTHON=$(NEWEST_PYTHON) tests/install.sh git --ratios 8 --epochs 8
 
 bench: $(READY) ## Time one grid on the CPU as ca-sweep, as stock Ultralytics, and as tuned stock
 	$(PY) -m benchmarks.compare cpu --data $(BCCD) $(BENCH)
